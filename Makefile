@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+BACKBONE ?= blip2
+TABLE1_blip2 := table1
+TABLE1_clip := table1_clip
+TABLE1 := $(if $(DATA),$(TABLE1_$(BACKBONE)),scenes)
+
+.PHONY: demo install test test-slow lint reproduce-table1 bench
+
+demo: $(INSTALLED)
+	$(BIN)/eigenlens fit --config experiments/scenes_rankvr.yaml --data.noise_ratio 0.2 $(ARGS)
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -m 'not slow'
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -q -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# With DATA=DIR: CIRR and FashionIQ from DIR/cirr and DIR/fashion-iq. Without: the built-in Scenes.
+reproduce-table1: $(INSTALLED)
+	$(if $(TABLE1),,$(error BACKBONE must be blip2 or clip))
+	$(BIN)/eigenlens table experiments/tables/$(TABLE1).yaml $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)

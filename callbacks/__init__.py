@@ -1,0 +1,7 @@
+"""Diagnostics, checkpoints and the metrics file."""
+
+from eigenlens.callbacks.checkpointing import LastCheckpoint
+from eigenlens.callbacks.noise import NoiseDiagnostics
+from eigenlens.callbacks.spectra import Spectra
+
+__all__ = ["LastCheckpoint", "NoiseDiagnostics", "Spectra"]

@@ -1,0 +1,71 @@
+"""Seeded label noise: parts of some training samples are exchanged between them."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.records import Sample
+
+
+class Part(NamedTuple):
+    """One field of a sample's query or target, or with no field the whole of it."""
+
+    side: str
+    field: str | None = None
+
+    def get(self, sample: Sample) -> Any:
+        item = getattr(sample, self.side)
+        return getattr(item, self.field) if self.field else item
+
+    def put(self, sample: Sample, value: Any) -> Sample:
+        if self.field:
+            value = getattr(sample, self.side)._replace(**{self.field: value})
+        return sample._replace(**{self.side: value})
+
+
+TRIPLET = {"reference": Part("query", "image"), "text": Part("query", "text"), "target": Part("target")}
+
+
+def inject(
+    samples: Sequence[Sample], parts: Mapping[str, Part], ratio: float, seed: int
+) -> tuple[list[Sample], list[str]]:
+    """Corrupt ⌊ratio × N⌋ samples, an equal share in each of ``parts``.
+
+    Each share exchanges that part among its members, and every member really changes.
+
+    Returns:
+        The samples, and for each the name of its corrupted part or an empty text.
+    """
+    rng = np.random.default_rng(seed)
+    count = int(Fraction(str(ratio)) * len(samples))  # 0.29 * 100 is 28.999... in floats
+    noisy, truth = list(samples), [""] * len(samples)
+    shares = np.array_split(rng.permutation(len(samples))[:count], len(parts))
+    for (name, part), share in zip(parts.items(), shares, strict=True):
+        for index, value in zip(share, _derange([part.get(samples[i]) for i in share], rng), strict=True):
+            if value == part.get(samples[index]):  # one value fills over half of the share
+                value = _borrow(samples, name, part, value, rng)
+            noisy[index], truth[index] = part.put(samples[index], value), name
+    return noisy, truth
+
+
+def _derange(values: list[Hashable], rng: np.random.Generator) -> list[Hashable]:
+    """A random permutation that gives each place another value than it had, as far as it finds one."""
+    moved = [values[source] for source in rng.permutation(len(values))]
+    for place, value in enumerate(values):
+        if moved[place] == value:
+            for other in rng.integers(len(values), size=100):
+                if value not in (moved[other], values[other]):
+                    moved[place], moved[other] = moved[other], value
+                    break
+    return moved
+
+
+def _borrow(samples: Sequence[Sample], name: str, part: Part, value: Any, rng: np.random.Generator) -> Any:
+    start = int(rng.integers(len(samples)))
+    for offset in range(len(samples)):
+        if (other := part.get(samples[(start + offset) % len(samples)])) != value:
+            return other
+    raise InputError(f"Cannot inject noise: every training sample has the same {name}. Set noise_ratio to 0.")

@@ -1,0 +1,29 @@
+"""What ``predict`` writes for a dataset that has no submission format of its own."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from eigenlens.core.files import write_text
+from eigenlens.core.records import Item, Split, Task
+
+Ranking = Callable[[Task, int], list[list[tuple[Item, float]]]]
+
+
+def write_top_results(split: Split, top: Ranking, root: Path, folder: Path) -> Path:
+    """One JSON line per query, with its best results and their scores."""
+
+    def describe(item: Item) -> dict[str, str]:
+        image = {"image": os.path.relpath(item.image, root)} if item.image else {}
+        return image if item.text is None else image | {"text": item.text}
+
+    lines = []
+    for task in split.tasks:
+        for question, found in zip(task.questions, top(task, max(task.ks)), strict=True):
+            results = [describe(item) | {"score": round(score, 5)} for item, score in found]
+            line = {"task": task.prefix.rstrip("_"), "query": describe(question.query), "results": results}
+            lines.append(json.dumps(line, ensure_ascii=False) + "\n")
+    path = folder / f"predictions_{split.name}.jsonl"
+    write_text(path, "".join(lines))
+    return path

@@ -1,0 +1,85 @@
+"""Scenes on disk, as the ordinary tables and image files that a user would have."""
+
+import random
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from eigenlens.core.errors import require
+from eigenlens.core.progress import progress
+from eigenlens.datamodules.scenes import drawing, world
+
+FAMILIES = {"train": 400, "val": 60, "test": 120}
+EDITS = 6
+
+
+def write_scenes(folder: Path, families: Mapping[str, int] = FAMILIES, seed: int = 0) -> None:
+    """Write the dataset into a new or empty folder. It appears whole or not at all.
+
+    A family is one scene and several edits of it. Each edit gives a triplet in both directions. Its
+    siblings make the reference alone ambiguous, and the other families the text alone.
+    """
+    folder = folder.resolve()
+    require(not _is_occupied(folder), f"{folder} is not empty. Scenes needs a new or empty folder.")
+    partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    for name in ("images", "drawings", "pairs", "sketches"):
+        (partial / name).mkdir(parents=True)
+    rng, names = random.Random(seed), dict[world.Scene, str]()
+    for split, count in families.items():
+        first = len(names)
+        triplets = []
+        for _ in range(count):
+            base, *edits = _new_family(names, rng)
+            for pair in (pair for edit in edits for pair in ((base, edit), (edit, base))):
+                reference, target = (f"images/{names[scene]}" for scene in pair)
+                triplets.append(
+                    {"reference": reference, "text": world.edit_text(*pair, rng), "target": target}
+                )
+        pairs, sketches = [], []
+        for scene, name in list(names.items())[first:]:
+            image = f"../images/{name}"
+            pairs += [{"image": image, "text": world.caption(scene, rng)} for _ in range(2)]
+            labels = ";".join(sorted({word for thing in scene for word in (thing.shape, thing.colour)}))
+            text = world.colour_caption(scene, rng)
+            sketches.append({"image": image, "text": text, "sketch": f"../drawings/{name}", "labels": labels})
+        for place, rows in ((".", triplets), ("pairs", pairs), ("sketches", sketches)):
+            pd.DataFrame(rows).to_csv(partial / place / f"{split}.csv", index=False)
+    jitter = np.random.default_rng(seed)
+    for scene, name in progress(names.items(), "Drawing Scenes", unit="scene"):
+        drawing.picture(scene, jitter).save(partial / "images" / name, compress_level=1)
+        drawing.sketch(scene, jitter).save(partial / "drawings" / name, compress_level=1)
+    if folder.exists():  # it may be someone's working directory, so it is filled rather than replaced
+        for entry in partial.iterdir():
+            entry.rename(folder / entry.name)
+        partial.rmdir()
+    else:
+        partial.rename(folder)
+
+
+def write_scenes_once(folder: Path) -> None:
+    """Write the dataset unless the folder has content. Safe when several processes start together."""
+    if not _is_occupied(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".{folder.name}.lock")):
+            if not _is_occupied(folder):
+                write_scenes(folder)
+
+
+def _is_occupied(folder: Path) -> bool:
+    return folder.is_file() or any(folder.glob("*"))
+
+
+def _new_family(names: dict[world.Scene, str], rng: random.Random) -> list[world.Scene]:
+    """A scene and its edits, none of them used before."""
+    family: list[world.Scene] = []
+    while len(family) <= EDITS:
+        scene = world.random_edit(family[0], rng) if family else world.random_scene(rng)
+        if scene not in names:
+            names[scene] = f"{len(names):05}.png"
+            family.append(scene)
+    return family

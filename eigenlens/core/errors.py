@@ -1,0 +1,22 @@
+"""Errors that the user can fix. The command prints them without a traceback."""
+
+from collections.abc import Collection
+from itertools import islice
+
+
+class InputError(ValueError):
+    """A file, a setting or a command is wrong. The message says where, why and what to do."""
+
+
+def first_few(names: Collection[object], limit: int = 5) -> str:
+    """The first names of a long list, one to a line, for an error message."""
+    lines = [f"  {name}" for name in islice(names, limit)]
+    if len(names) > limit:
+        lines.append(f"  and {len(names) - limit:,} more")
+    return "\n".join(lines)
+
+
+def require(condition: object, message: str) -> None:
+    """Raise an :class:`InputError` with ``message`` unless ``condition`` holds."""
+    if not condition:
+        raise InputError(message)

@@ -1,0 +1,84 @@
+"""What a dataset is parsed into. All four tasks use the same few records."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Item(NamedTuple):
+    """One thing to embed: a picture (its absolute path), a text, or both."""
+
+    image: str | None = None
+    text: str | None = None
+
+    def files(self) -> tuple[str, ...]:
+        return () if self.image is None else (self.image,)
+
+
+class Sample(NamedTuple):
+    """One training row: a query and the target that it should retrieve."""
+
+    query: Item
+    target: Item
+    row: int = 0
+    """Where the user finds this sample in the training file."""
+
+    def items(self) -> tuple[Item, ...]:
+        return self.query, self.target
+
+
+class Question(NamedTuple):
+    """One evaluation query."""
+
+    query: Item
+    answers: tuple[Item, ...]
+    """Retrieving any of them is a hit. Empty when the benchmark withholds them."""
+    excluded: Item | None = None
+    """Never retrieved: the reference image in most composed benchmarks."""
+    candidates: tuple[Item, ...] | None = None
+    """What this query chooses among, when that is less than the gallery."""
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Task:
+    """Questions asked of one gallery, reported as ``<prefix>recall@K``."""
+
+    questions: Sequence[Question]
+    gallery: Sequence[Item]
+    ks: tuple[int, ...]
+    prefix: str = ""
+    reverse: bool = False
+    """The questions are the model's targets and the gallery its queries, as in image-to-text."""
+    lost: int = 0
+    """Further questions whose own files are unreadable. Each counts as a miss."""
+
+    def sides(self) -> tuple[Sequence[Item], Sequence[Item]]:
+        """The items to embed as queries, and those to embed as targets."""
+        asked = [question.query for question in self.questions]
+        return (self.gallery, asked) if self.reverse else (asked, self.gallery)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Everything that is evaluated on one split. Its tasks share their embeddings."""
+
+    name: str
+    tasks: Sequence[Task]
+    protocol: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def has_answers(self) -> bool:
+        return any(question.answers for task in self.tasks for question in task.questions)
+
+    def distinct(self) -> tuple[list[Item], list[Item]]:
+        """The distinct queries and the distinct targets of all tasks, in order of first use."""
+        sides = [task.sides() for task in self.tasks]
+        return (
+            list(dict.fromkeys(item for queries, _ in sides for item in queries)),
+            list(dict.fromkeys(item for _, targets in sides for item in targets)),
+        )
+
+    def items(self) -> Iterator[Item]:
+        for side in self.distinct():
+            yield from side

@@ -1,0 +1,7 @@
+"""Encoders, composers and heads: plain PyTorch, with no training logic."""
+
+from eigenlens.networks.blip2 import Blip2
+from eigenlens.networks.clip import OpenClip
+from eigenlens.networks.tower import Backbone
+
+__all__ = ["Backbone", "Blip2", "OpenClip"]

@@ -1,0 +1,140 @@
+"""A tower encodes one part of an item: a frozen stem, which the cache can replace, under a trained top."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+import xxhash
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from eigenlens.core.cache import FeatureCache
+from eigenlens.core.files import digest, file_identity
+from eigenlens.core.records import Item
+
+
+class Tokens(NamedTuple):
+    """Padded sequences. In a tower's output, the first token is the pooled vector."""
+
+    values: Tensor
+    """(N, L, ...)"""
+    lengths: Tensor
+    """(N,)"""
+    total: int
+    """At least the sum of the lengths. Keeping it on the host spares a wait for the device."""
+
+    @classmethod
+    def of(cls, values: Tensor, lengths: Tensor | None = None) -> "Tokens":
+        """Without ``lengths``, every sequence is full."""
+        if lengths is not None:
+            return cls(values, lengths, int(lengths.sum()))
+        count, length = values.shape[:2]
+        return cls(values, torch.full((count,), length, device=values.device), count * length)
+
+    @property
+    def mask(self) -> Tensor:
+        return torch.arange(self.values.shape[1], device=self.lengths.device) < self.lengths[:, None]
+
+    @property
+    def pooled(self) -> Tensor:
+        return normalize(self.values[:, 0].float(), dim=-1)
+
+
+class Feed(NamedTuple):
+    """The distinct inputs of some items, and for each item its place among them."""
+
+    tokens: Tokens
+    inverse: Tensor
+    cached: bool
+
+
+class Reader:
+    """Turns one part of each item into tensors. It holds no weights, so workers can run it.
+
+    Args:
+        part: The field of :class:`Item` to read.
+        preprocess: Turns that field's values into the tower's raw input.
+    """
+
+    def __init__(self, part: str, preprocess: Callable[[Sequence[Any]], Tokens]) -> None:
+        self.part, self.preprocess = part, preprocess
+        self.cache: FeatureCache | None = None
+
+    def keys(self, items: Iterable[Item]) -> list[Any]:
+        return [getattr(item, self.part) for item in items]
+
+    def identity(self, key: Any) -> str:
+        """A text that changes whenever the key's content does."""
+        return key if self.part == "text" else file_identity(key)
+
+    def __call__(self, items: Sequence[Item]) -> Feed:
+        places: dict[Any, int] = {}
+        inverse = torch.tensor([places.setdefault(key, len(places)) for key in self.keys(items)])
+        if self.cache is not None and all(key in self.cache for key in places):
+            return Feed(Tokens.of(*self.cache.read(list(places))), inverse, cached=True)
+        return Feed(self.preprocess(list(places)), inverse, cached=False)
+
+
+class Tower(nn.Module):
+    """An encoder in two stages. Each distinct input of a batch passes through them once.
+
+    Args:
+        reader: Loads the raw input.
+        settings: Everything besides the frozen weights that decides the stem's output, or None if the
+            stem is not worth caching.
+    """
+
+    def __init__(self, reader: Reader, settings: object | None) -> None:
+        super().__init__()
+        self.reader, self.settings = reader, settings
+
+    def stem(self, raw: Tokens) -> Tokens:
+        """The frozen and deterministic stage. Its values are (N, L, width)."""
+        return raw
+
+    def top(self, hidden: Tokens) -> Tokens:
+        """The trained stage."""
+        return hidden
+
+    def forward(self, feed: Feed) -> Tokens:
+        values, lengths, _ = self.top(feed.tokens if feed.cached else self.stem(feed.tokens))
+        total = len(feed.inverse) * values.shape[1]
+        return Tokens(values.index_select(0, feed.inverse), lengths[feed.inverse], total)
+
+    @cached_property
+    def frozen_digest(self) -> str:
+        """A hash of the weights that training leaves alone."""
+        hasher = xxhash.xxh3_128()
+        for weight in self.parameters():
+            if not weight.requires_grad:
+                hasher.update(weight.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+        return hasher.hexdigest()
+
+    def fill_cache(self, items: Collection[Item], device: torch.device) -> None:
+        """Store the stem's output for ``items``, in the precision that autocast is set to now."""
+        if self.settings is None:
+            return
+        precision = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
+        fingerprint = digest(type(self).__name__, self.settings, self.frozen_digest, device.type, precision)
+        reader = self.reader
+        if reader.cache is None or reader.cache.folder.name != fingerprint:
+            reader.cache = FeatureCache(fingerprint)
+
+        @torch.no_grad()
+        def encode(keys: Sequence[Any]) -> list[Tensor]:
+            raw = reader.preprocess(keys)
+            values, lengths, _ = self.stem(Tokens(raw.values.to(device), raw.lengths.to(device), raw.total))
+            return [row[:length] for row, length in zip(values.cpu(), lengths.tolist(), strict=True)]
+
+        identities = {key: reader.identity(key) for key in dict.fromkeys(reader.keys(items))}
+        reader.cache.fill(identities, encode, f"{reader.part}s")
+
+
+class Backbone(nn.Module):
+    """A pretrained model as an image tower and a text tower."""
+
+    image: Tower
+    text: Tower
+    width: int
+    """The length of its embeddings."""

@@ -1,0 +1,96 @@
+"""The figures of a run and of a results table."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from eigenlens.core.files import atomic_write
+
+CLEAN, NOISY = "#0072B2", "#D55E00"
+PALETTE = (CLEAN, NOISY, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+
+
+def save(figure: Figure, path: Path) -> None:
+    with atomic_write(path) as file:
+        figure.savefig(file, format="png", dpi=110)
+
+
+def panels(count: int, width: float = 4.6) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(width * count, 3.7), layout="constrained")
+    axes = list(figure.subplots(1, count, squeeze=False)[0])
+    for axis in axes:
+        axis.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def spectra(table: pd.DataFrame) -> Figure:
+    """From the columns epoch, batch (clean or noisy), index, singular_value and erank."""
+    figure, (values, ranks) = panels(2)
+    last = table.epoch.max()
+    for name, rows in table.groupby("batch"):
+        colour = NOISY if name == "noisy" else CLEAN
+        final = rows[(rows.epoch == last) & (rows.singular_value > 1e-8)]
+        values.semilogy(final["index"], final.singular_value, color=colour, label=f"{name} batch")
+        by_epoch = rows.groupby("epoch").erank.first()
+        ranks.plot(by_epoch.index, by_epoch, "o-", color=colour, markersize=3, label=f"{name} batch")
+    values.set(xlabel="index", ylabel="singular value of P", title=f"Spectrum after epoch {last}")
+    ranks.set(xlabel="epoch", ylabel="effective rank", title="Effective rank")
+    ranks.locator_params(axis="x", integer=True)
+    values.legend(frameon=False)
+    return figure
+
+
+def noise(
+    potential: np.ndarray, reliability: np.ndarray, noisy: np.ndarray, aucs: Mapping[str, float]
+) -> Figure:
+    """R against w for each sample, and how well each signal finds the injected noise."""
+    figure, axes = panels(2 if aucs else 1)
+    shown = np.arange(len(noisy))[:: max(1, len(noisy) // 3000)]
+    colours = np.where(noisy[shown], NOISY, CLEAN)
+    axes[0].scatter(reliability[shown], potential[shown], s=5, c=colours, alpha=0.45, linewidths=0)
+    axes[0].set(xlabel="reliability w", ylabel="potential R", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes[0].set_title("Training samples, latest visit")
+    if aucs:
+        for label, colour in (("untouched", CLEAN), ("corrupted", NOISY)):
+            axes[0].scatter([], [], s=20, color=colour, label=label)
+        figure.legend(loc="outside lower left", ncols=2, frameon=False)
+        ordered = sorted(aucs, key=aucs.__getitem__)
+        axes[1].bar_label(
+            axes[1].barh(ordered, [aucs[name] for name in ordered], color="#888888"), fmt=" %.2f"
+        )
+        axes[1].axvline(0.5, color="black", linewidth=0.8, linestyle="--")
+        axes[1].set(xlim=(0, 1.1), xlabel="AUC (0.5 is chance)", title="Finding the injected noise")
+    return figure
+
+
+def results(summary: pd.DataFrame, title: str) -> Figure:
+    """One panel per dataset and metric, from the columns dataset, metric, row, column, mean and std."""
+    groups = list(summary.groupby(["dataset", "metric"], sort=False))
+    names = list(summary.row.unique())
+    figure, axes = panels(len(groups), width=7.5 if len(groups) == 1 else 5)
+    for axis, ((dataset, metric), cells) in zip(axes, groups, strict=True):
+        axis.set_title(str(dataset), fontsize="medium")
+        if cells.column.nunique() == 1 or len(names) > len(PALETTE):
+            figure.set_figheight(max(3.7, 1.2 + 0.24 * len(names)))
+            for colour, (label, line) in zip(PALETTE, cells.groupby("column", sort=False), strict=False):
+                axis.errorbar(
+                    line["mean"], line.row, xerr=line["std"].fillna(0), fmt="o", c=colour, label=label
+                )
+            axis.set(xlabel=metric, ylim=(len(names) - 0.5, -0.5))
+            axis.grid(axis="y", alpha=0.3)
+        else:
+            for label, line in cells.groupby("row", sort=False):
+                colour = PALETTE[names.index(label)]
+                axis.errorbar(
+                    line.column, line["mean"], line["std"].fillna(0), fmt="o-", c=colour, label=label
+                )
+            axis.set(ylabel=metric)
+    handles, labels = axes[0].get_legend_handles_labels()
+    if len(handles) > 1:
+        figure.legend(handles, labels, loc="outside lower center", ncols=min(4, len(handles)), frameon=False)
+    figure.suptitle(title, wrap=True, fontsize="medium")
+    return figure

@@ -1,0 +1,1 @@
+"""The shipped experiments, method overlays and table specs, as YAML."""

@@ -1,0 +1,6 @@
+# The plain contrastive loss, with no handling of noise.
+model:
+  init_args:
+    losses:
+      infonce: {class_path: eigenlens.losses.InfoNCE}
+    weighers: {}

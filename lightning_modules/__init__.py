@@ -1,0 +1,7 @@
+"""One LightningModule per paper, on a shared base."""
+
+from eigenlens.lightning_modules.base import RetrievalModule
+from eigenlens.lightning_modules.rankvr import RankVR
+from eigenlens.lightning_modules.recipe import Recipe
+
+__all__ = ["RankVR", "Recipe", "RetrievalModule"]

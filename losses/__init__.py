@@ -1,0 +1,31 @@
+"""Loss and weigher plugins, and the spectral maths. Tensors in, tensors out."""
+
+from eigenlens.losses.asvc import KCL
+from eigenlens.losses.base import Loss, Plugin, RowLoss, Sizes, Weigher
+from eigenlens.losses.contrastive import RCL, InfoNCE
+from eigenlens.losses.gscp import GSCP, RankRegularizer
+from eigenlens.losses.reliability import Cosine, SignalWeigher, TextFit
+from eigenlens.losses.spectral import Spectrum, effective_rank, leave_one_out_erank
+from eigenlens.losses.step import Step
+from eigenlens.losses.tme import LossMixture
+
+__all__ = [
+    "GSCP",
+    "KCL",
+    "RCL",
+    "Cosine",
+    "InfoNCE",
+    "Loss",
+    "LossMixture",
+    "Plugin",
+    "RankRegularizer",
+    "RowLoss",
+    "SignalWeigher",
+    "Sizes",
+    "Spectrum",
+    "Step",
+    "TextFit",
+    "Weigher",
+    "effective_rank",
+    "leave_one_out_erank",
+]

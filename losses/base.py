@@ -1,0 +1,83 @@
+"""The two kinds of plugin: losses, and weighers that judge which rows to trust."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from eigenlens.core.errors import require
+from eigenlens.losses.step import Step
+
+
+class Sizes(NamedTuple):
+    """What a plugin may need to know before it creates parameters or per-sample state."""
+
+    width: int
+    samples: int
+
+
+class Plugin(nn.Module):
+    """What losses and weighers have in common."""
+
+    needs: tuple[str, ...] = ()
+    """The names in ``Step.extras`` that this plugin reads. A module that lacks one refuses to start."""
+
+    def build(self, sizes: Sizes) -> None:
+        """Create any trainable head or buffer. Both are checkpointed."""
+
+    def start_epoch(self, epoch: int) -> None:
+        """Called before each training epoch, counted from 0."""
+
+
+class Loss(Plugin):
+    """A term of the training objective.
+
+    Args:
+        weight: The factor of this term in the total.
+    """
+
+    def __init__(self, weight: float = 1.0) -> None:
+        super().__init__()
+        require(weight >= 0, f"A loss weight must be 0 or more, not {weight}.")
+        self.weight = weight
+
+    def perturb(self, vectors: Tensor) -> Tensor:
+        """Change the batch's queries, then its targets, before they are scored."""
+        return vectors
+
+    def forward(self, step: Step) -> Tensor:
+        """The unweighted value of this term, a scalar."""
+        raise NotImplementedError
+
+
+class RowLoss(Loss):
+    """A loss with one term per query, averaged with the row weights.
+
+    Args:
+        weight: The factor of this term in the total.
+        symmetric: Average with the direction in which targets retrieve queries.
+    """
+
+    def __init__(self, weight: float = 1.0, symmetric: bool = False) -> None:
+        super().__init__(weight)
+        self.symmetric = symmetric
+
+    def rows(self, step: Step) -> Tensor:
+        """The terms (B,)."""
+        raise NotImplementedError
+
+    def forward(self, step: Step) -> Tensor:
+        rows = self.rows(step)
+        if self.symmetric:
+            rows = (rows + self.rows(step.reversed)) / 2
+        return step.mean(rows)
+
+
+class Weigher(Plugin):
+    """Judges each row of a batch, without gradients. Several weighers multiply."""
+
+    weighs_rows: bool = True
+    """Besides setting ``Step.reliability``, scale each row's term in the row losses."""
+
+    def forward(self, step: Step) -> Tensor:
+        """The reliability of each row, (B,) in [0, 1]."""
+        raise NotImplementedError

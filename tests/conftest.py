@@ -1,0 +1,61 @@
+"""Tiny random backbones and datasets, and a way to run the real command in this process."""
+
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from eigenlens.datamodules.scenes import write_scenes
+from tests import tiny
+from tests.running import Runner
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EIGENLENS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def seeded_and_in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("EIGENLENS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def tiny_clip(tmp_path_factory):
+    return tiny.clip(tmp_path_factory.mktemp("clip"))
+
+
+@pytest.fixture(scope="session")
+def tiny_blip2(tmp_path_factory):
+    return tiny.blip2(tmp_path_factory.mktemp("blip2"))
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """A folder like `data/`, with a tiny copy of every dataset in its true layout."""
+    root = tmp_path_factory.mktemp("data")
+    write_scenes(root / "scenes", {"train": 4, "val": 2, "test": 3})
+    tiny.datasets(root)
+    return root
+
+
+@pytest.fixture
+def run(tiny_clip, tiny_blip2, data, capsys):
+    return Runner(tiny_clip, tiny_blip2, data, capsys)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "EIGENLENS_TEST_DATA" not in os.environ:
+        pytest.skip("EIGENLENS_TEST_DATA is not set")
+    return Path(os.environ["EIGENLENS_TEST_DATA"])

@@ -1,0 +1,75 @@
+"""Running shipped configs through the real entry point, on tiny backbones and data."""
+
+import json
+from itertools import count
+from pathlib import Path
+
+import pytest
+import torch
+
+from eigenlens.cli import main
+from eigenlens.workflows.configs import find_config, read_yaml
+
+STAND_INS = {"triplets": "scenes", "pairs": "scenes/pairs"}
+
+
+def results(folder):
+    return json.loads((Path(folder) / "results.json").read_text())
+
+
+def checkpoint(folder):
+    return torch.load(Path(folder) / "checkpoints" / "last.ckpt", weights_only=True)
+
+
+def assert_same_weights(first, second, tolerance=0.0):
+    one, other = checkpoint(first)["state_dict"], checkpoint(second)["state_dict"]
+    assert one
+    torch.testing.assert_close(one, other, atol=tolerance, rtol=0)
+
+
+class Runner:
+    def __init__(self, clip, blip2, data, capsys):
+        self.backbones = {"OpenClip": clip, "Blip2": blip2}
+        self.data, self.capsys, self.numbers = data, capsys, count()
+
+    def arguments(self, experiment, *flags, method=None, command="fit"):
+        config = read_yaml(find_config(f"experiments/{experiment}.yaml"))
+        backbone = config["model"]["init_args"]["backbone"]["class_path"].rpartition(".")[2]
+        folder = Path(config["data"]["init_args"]["root"]).name
+        arguments = [command, "--config", f"experiments/{experiment}.yaml"]
+        arguments += ["--config", f"experiments/methods/{method}.yaml"] if method else []
+        arguments += ["--model.backbone.name", self.backbones[backbone]]
+        arguments += ["--data.root", self.data / STAND_INS.get(folder, folder), "--data.batch_size", 16]
+        arguments += [
+            "--trainer.max_epochs",
+            2,
+            "--trainer.precision",
+            "32-true",
+            "--trainer.accelerator",
+            "cpu",
+        ]
+        arguments += ["--trainer.enable_progress_bar", "false", "--trainer.log_every_n_steps", 1]
+        return [str(argument) for argument in [*arguments, *flags]]
+
+    def __call__(self, *arguments):
+        """Run a command and return what it printed."""
+        self.capsys.readouterr()
+        main([str(argument) for argument in arguments])
+        return self.capsys.readouterr().out
+
+    def experiment(self, experiment, *flags, figures=False, **options):
+        """Run an experiment in a new folder, and return that."""
+        folder = Path(f"run{next(self.numbers)}")
+        plain = [] if figures else ["--trainer.callbacks", "[]"]
+        self(*self.arguments(experiment, *plain, "--trainer.default_root_dir", folder, *flags, **options))
+        return folder
+
+    def fails(self, *arguments):
+        """Run a command that must be refused in a few lines, and return the message."""
+        with pytest.raises(SystemExit) as stop:
+            self(*arguments)
+        assert stop.value.code == 2
+        message = self.capsys.readouterr().err
+        assert "Traceback" not in message
+        assert len(message.splitlines()) <= 10, message
+        return message

@@ -1,0 +1,66 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.records import Item, Sample
+from eigenlens.datamodules import Triplets
+from eigenlens.datamodules.loading import positives, swap_part
+from eigenlens.datamodules.noise import TRIPLET, inject
+
+
+def triplets(count, kinds, seed=0):
+    values = np.random.default_rng(seed).integers(kinds, size=(count, 3))
+    return [Sample(Item(f"r{r}", f"t{t}"), Item(f"k{k}")) for r, t, k in values]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("ratio", "expected"), [(0, 0), (0.01, 1), (0.2, 20), (0.29, 29), (0.505, 50), (1, 100)]
+)
+@pytest.mark.parametrize("kinds", [2, 10, 10**6])
+def test_exactly_the_recorded_part_of_exactly_that_many_rows_changes(seed, ratio, expected, kinds):
+    clean = triplets(100, kinds, seed)
+    noisy, truth = inject(clean, TRIPLET, ratio, seed)
+    for before, after, name in zip(clean, noisy, truth, strict=True):
+        assert [key for key, part in TRIPLET.items() if part.get(before) != part.get(after)] == [name] * bool(
+            name
+        )
+    shares = [truth.count(name) for name in TRIPLET]
+    assert sum(shares) == expected
+    assert max(shares) - min(shares) <= 1
+
+
+def test_values_are_permuted_and_the_seed_decides():
+    clean = triplets(600, 20)
+    noisy, _ = inject(clean, TRIPLET, 0.5, 1)
+    for part in TRIPLET.values():
+        assert Counter(map(part.get, noisy)) == Counter(map(part.get, clean))
+    assert noisy == inject(clean, TRIPLET, 0.5, 1)[0] != inject(clean, TRIPLET, 0.5, 2)[0]
+
+
+def test_noise_that_cannot_change_anything_is_refused():
+    with pytest.raises(InputError, match="same reference"):
+        inject(triplets(9, 1), TRIPLET, 0.5, 0)
+
+
+def test_noise_touches_training_only(data):
+    clean, noisy = (Triplets(str(data / "scenes"), noise_ratio=ratio) for ratio in (0, 1))
+    clean.setup("fit")
+    noisy.setup("fit")
+    assert clean.splits == noisy.splits
+    assert clean.samples != noisy.samples
+
+
+def test_rows_that_share_a_target_or_a_query_are_not_negatives():
+    queries, targets = [Item(text=x) for x in "abcc"], [Item(x) for x in "xxyzy"]
+    assert positives(queries, targets).int().tolist() == [[1, 1, 0, 0, 0]] * 2 + [[0, 0, 1, 1, 1]] * 2
+
+
+@pytest.mark.parametrize("texts", ["ab", "aab", "aba", "abbca", "abcabc"])
+def test_a_decoy_always_differs(texts):
+    queries = [Item("picture", text) for text in texts]
+    for query, decoy in zip(queries, swap_part(queries, "text"), strict=True):
+        assert decoy.image == "picture"
+        assert decoy.text in set(texts) - {query.text}

@@ -1,0 +1,109 @@
+"""Tiny random models, and tiny datasets in each benchmark's true layout."""
+
+import json
+import zlib
+
+import numpy as np
+import open_clip
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+WORDS = ["red", "blue", "green", "dog", "cat", "shirt", "longer", "shorter", "make", "it", "and", "is"]
+
+
+def clip(folder, seed=0, **changes):
+    config = {
+        "embed_dim": 32,
+        "quick_gelu": True,
+        "vision_cfg": {"image_size": 32, "layers": 3, "width": 32, "head_width": 16, "patch_size": 8},
+        "text_cfg": {"context_length": 77, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 3},
+    } | changes
+    folder.mkdir(exist_ok=True)
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    torch.manual_seed(seed)
+    model = open_clip.CLIP(**config)
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):  # zero by default, which would hide a mistake with them
+            torch.nn.init.normal_(parameter, std=0.05)
+    save_file(model.state_dict(), folder / "open_clip_model.safetensors")
+    return f"local-dir:{folder}"
+
+
+def blip2(folder):
+    from transformers import BertTokenizer, Blip2Config, Blip2ForImageTextRetrieval
+
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+    BertTokenizer(vocab={word: number for number, word in enumerate(vocabulary)}).save_pretrained(folder)
+    size = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = Blip2Config(
+        vision_config=size | {"image_size": 32, "patch_size": 16, "initializer_range": 0.2},
+        qformer_config=size
+        | {"vocab_size": len(vocabulary), "use_qformer_text_input": True, "initializer_range": 0.2},
+        num_query_tokens=4,
+        image_text_hidden_size=16,
+    )
+    torch.manual_seed(0)
+    model = Blip2ForImageTextRetrieval(config)
+    torch.nn.init.normal_(model.query_tokens)
+    model.save_pretrained(folder)
+    return str(folder)
+
+
+def picture(path):
+    """A small picture that depends on the file's name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pixels = np.random.default_rng(zlib.crc32(path.stem.encode())).integers(
+        256, size=(3, 4, 3), dtype=np.uint8
+    )
+    Image.fromarray(pixels).resize((24, 18)).save(path)
+
+
+def write_json(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content))
+
+
+def sentence(rng):
+    return " ".join(rng.choice(WORDS, rng.integers(2, 7)))
+
+
+def cirr(root, annotations="", images="img_raw", numbered=True):
+    rng = np.random.default_rng(0)
+    for split, folder in (("train", "train"), ("val", "dev"), ("test1", "test1")):
+        names = [f"{folder}-{number}-0-img0" for number in range(60 if split == "test1" else 18)]
+        listed = {name: f"./{folder}/{'7/' if split == 'train' else ''}{name}.png" for name in names}
+        for name, path in listed.items():
+            picture(root / images / (path if numbered else f"{folder}/{name}.png"))
+        entries = []
+        for number in range(21):
+            members = [str(name) for name in rng.choice(names, 6, replace=False)]
+            entry = {"pairid": 100 + number, "reference": members[0], "img_set": {"members": members}}
+            entry["caption"] = "" if number == 3 else sentence(rng)
+            entries.append(entry if split == "test1" else entry | {"target_hard": members[1]})
+        write_json(root / annotations / "captions" / f"cap.rc2.{split}.json", entries)
+        write_json(root / annotations / "image_splits" / f"split.rc2.{split}.json", listed)
+
+
+def fashioniq(root, images="images", suffix=".jpg"):
+    rng = np.random.default_rng(0)
+    for split in ("train", "val", "test"):
+        for offset, category in enumerate(("dress", "shirt", "toptee")):
+            names = [f"B{split}{number}" for number in range(10 * offset, 10 * offset + 14)]  # they overlap
+            for name in names:
+                picture(root / images.format(category) / (name + suffix))
+            entries = []
+            for number in range(7 + offset):
+                reference, target = map(str, rng.choice(names, 2, replace=False))
+                entry = {
+                    "candidate": reference,
+                    "captions": [sentence(rng) + ".", sentence(rng) * (number != 2)],
+                }
+                entries.append(entry if split == "test" else entry | {"target": target})
+            write_json(root / "captions" / f"cap.{category}.{split}.json", entries)
+            write_json(root / "image_splits" / f"split.{category}.{split}.json", names)
+
+
+def datasets(root):
+    cirr(root / "cirr")
+    fashioniq(root / "fashion-iq")
