@@ -42,7 +42,8 @@ class LastCheckpoint(Checkpoint):
     def _save(self, trainer: Trainer) -> None:
         for logger in trainer.loggers:
             if isinstance(logger, History):  # with the metrics that Lightning has not handed over yet
-                logger.log_metrics(trainer._logger_connector.metrics["log"], trainer.global_step - 1)
+                if pending := trainer._logger_connector.metrics["log"]:
+                    logger.log_metrics({"epoch": trainer.current_epoch, **pending}, trainer.global_step - 1)
                 logger.write()
         trainer.save_checkpoint(run_folder(trainer) / "checkpoints" / "last.ckpt", weights_only=False)
         self._saved_at = time.monotonic()

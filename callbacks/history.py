@@ -40,7 +40,7 @@ class History(Logger):
 
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        self.rows.setdefault(step or 0, {}).update(metrics)
+        self.rows.setdefault(step or 0, {}).update({name: float(x) for name, x in metrics.items()})
 
     @rank_zero_only
     def write(self) -> None:

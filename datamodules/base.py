@@ -104,6 +104,8 @@ class RetrievalData(LightningDataModule):
         return next((name for name in ("test", "val") if (s := self._split(name)) and s.has_answers), None)
 
     def _names_for(self, stage: str) -> list[str]:
+        if stage == "audit":
+            return []
         val = self._split("val") if stage in ("fit", "validate") else None
         answered_val = "val" if val and val.has_answers else None
         if stage == "fit":
@@ -116,10 +118,11 @@ class RetrievalData(LightningDataModule):
         return [str(name)]
 
     def setup(self, stage: str) -> None:
-        """Parse and check everything that ``stage`` will need."""
+        """Parse and check everything that ``stage`` will need. ``audit`` needs the training set alone."""
         require(self.root.is_dir(), self.missing("There is no dataset"))
-        clean = self.read_train() if stage == "fit" and not self.samples else []
-        require(clean or self.samples or stage != "fit", self.missing("There are no training rows"))
+        clean: list[Sample] = []
+        if stage in ("fit", "audit") and not self.samples:
+            require(clean := self.read_train(), self.missing("There are no training rows"))
         splits = [
             cast(Split, self._split(name)) for name in self._names_for(stage) if name not in self.splits
         ]
@@ -131,7 +134,7 @@ class RetrievalData(LightningDataModule):
         self.skipped_images |= set(unreadable)
         for split in splits:
             self.splits[split.name] = split = checks.without_unreadable(split, unreadable)
-            self._split_digests[split.name] = checks.content_digest([split], self.root)
+            self._split_digests[split.name] = checks.split_digest(split, self.root)
         if clean:
             kept = [s for s in clean if all(checks.is_readable(item, unreadable) for item in s.items())]
             require(kept, f"Every training row in {self.root} names an image that cannot be read.")
@@ -143,7 +146,8 @@ class RetrievalData(LightningDataModule):
 
     def digest(self) -> str:
         """A hash of the records and of their files' sizes. It survives moving the dataset."""
-        return digest(checks.content_digest(self.samples, self.root), list(self._split_digests.values()))
+        train = checks.content_digest((sample.items() for sample in self.samples), self.root)
+        return digest(train, list(self._split_digests.values()))
 
     def protocol(self) -> dict[str, object]:
         """What makes figures on this data incomparable with others."""

@@ -1,12 +1,12 @@
 """Checks on parsed records: pictures that cannot be read, and whether the content has changed."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from eigenlens.core.errors import InputError, first_few, require
 from eigenlens.core.files import digest
-from eigenlens.core.records import Item, Sample, Split, Task
+from eigenlens.core.records import Item, Split, Task
 
 
 def refuse_unreadable(faults: Mapping[str, str], total: int, where: Mapping[str, str]) -> None:
@@ -37,10 +37,19 @@ def without_unreadable(split: Split, unreadable: Collection[str]) -> Split:
     return replace(split, tasks=[pruned(task) for task in split.tasks])
 
 
-def content_digest(records: Sequence[Sample] | Sequence[Split], root: Path) -> str:
-    """A hash of the records and of their files' sizes, whichever folder ``root`` is."""
-    files = dict.fromkeys(file for record in records for item in record.items() for file in item.files())
-    text = repr(records)
+def content_digest(rows: Iterable[Sequence[Item]], root: Path) -> str:
+    """A hash of some rows of items and of their files' sizes, whichever folder ``root`` is."""
+    rows = list(rows)
+    files = dict.fromkeys(file for row in rows for item in row for file in item.files())
+    text = repr([[part for item in row for part in item if part is not None] for row in rows])
     for folder in (root, root.parent):  # a table may name pictures beside its own folder
         text = text.replace(repr(str(folder))[:-1], "")
     return digest(text, [Path(file).stat().st_size for file in files])
+
+
+def split_digest(split: Split, root: Path) -> str:
+    rows: list[Sequence[Item]] = []
+    for task in split.tasks:
+        offered = set(task.gallery)  # an answer may be unreadable
+        rows += [task.gallery, *([q.query, *filter(offered.__contains__, q.answers)] for q in task.questions)]
+    return content_digest(rows, root)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import require
 from eigenlens.core.records import Sample
 
 
@@ -46,7 +46,11 @@ def inject(
     for (name, part), share in zip(parts.items(), shares, strict=True):
         for index, value in zip(share, _derange([part.get(samples[i]) for i in share], rng), strict=True):
             if value == part.get(samples[index]):  # one value fills over half of the share
-                value = _borrow(samples, name, part, value, rng)
+                value = other_value(samples, part, samples[index], rng)
+                require(
+                    value != part.get(samples[index]),
+                    f"Cannot inject noise: every training sample has the same {name}. Set noise_ratio to 0.",
+                )
             noisy[index], truth[index] = part.put(samples[index], value), name
     return noisy, truth
 
@@ -63,9 +67,8 @@ def _derange(values: list[Hashable], rng: np.random.Generator) -> list[Hashable]
     return moved
 
 
-def _borrow(samples: Sequence[Sample], name: str, part: Part, value: Any, rng: np.random.Generator) -> Any:
-    start = int(rng.integers(len(samples)))
-    for offset in range(len(samples)):
-        if (other := part.get(samples[(start + offset) % len(samples)])) != value:
-            return other
-    raise InputError(f"Cannot inject noise: every training sample has the same {name}. Set noise_ratio to 0.")
+def other_value(samples: Sequence[Sample], part: Part, sample: Sample, rng: np.random.Generator) -> Any:
+    """A random sample's ``part`` that differs from that of ``sample``; its own if there is none."""
+    own, start = part.get(sample), int(rng.integers(len(samples)))
+    values = (part.get(samples[(start + offset) % len(samples)]) for offset in range(len(samples)))
+    return next((value for value in values if value != own), own)

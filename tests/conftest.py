@@ -44,7 +44,7 @@ def tiny_blip2(tmp_path_factory):
 def data(tmp_path_factory):
     """A folder like `data/`, with a tiny copy of every dataset in its true layout."""
     root = tmp_path_factory.mktemp("data")
-    write_scenes(root / "scenes", {"train": 4, "val": 2, "test": 3})
+    write_scenes(root / "scenes", {"train": 2, "val": 1, "test": 2})
     tiny.datasets(root)
     return root
 

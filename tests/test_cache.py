@@ -30,12 +30,12 @@ def opened(monkeypatch):
 def test_training_agrees_with_and_without_it_and_a_second_run_encodes_nothing(run, opened, blocks):
     flags = ["--model.backbone.image_blocks", blocks, "--model.backbone.text_blocks", blocks]
     cached = run.experiment("scenes_rankvr", *flags)
-    assert len(opened) == len(set(opened)) == 9 * 7
+    assert len(opened) == len(set(opened)) == 5 * 8
     opened.clear()
     run.experiment("scenes_rankvr", *flags, "--seed_everything", 1, figures=True)
     assert not opened
     plain = run.experiment("scenes_rankvr", *flags, "--data.cache", "false")
-    assert len(opened) > 9 * 7
+    assert len(opened) > 5 * 8
     assert_same_weights(cached, plain, 1e-4)
     assert results(cached)["metrics"] == results(plain)["metrics"]
 

@@ -14,6 +14,7 @@ COLOURS = {
 }
 SIZES = ("small", "large")
 PLACES = ("top left", "top right", "bottom left", "bottom right")
+EDITS = 3
 
 
 class Thing(NamedTuple):
@@ -31,36 +32,40 @@ Scene = frozenset[Thing]
 """Its things differ in place and in shape, so that a shape names one of them."""
 
 
-def _new_thing(scene: Scene, rng: random.Random) -> Thing:
-    shapes = [shape for shape in SHAPES if all(thing.shape != shape for thing in scene)]
-    return Thing(_free_place(scene, rng), rng.choice(shapes), rng.choice(list(COLOURS)), rng.choice(SIZES))
+def random_family(rng: random.Random) -> list[Scene]:
+    """A scene with every combination of three independent edits applied to it.
+
+    Bit b of a scene's position says whether edit b is applied, so each scene is one edit away from three.
+    """
+    while True:
+        places, shapes = rng.sample(PLACES, 4), rng.sample(SHAPES, 6)
+        things = [
+            Thing(places[slot], shapes[slot], rng.choice(list(COLOURS)), rng.choice(SIZES))
+            for slot in range(3)
+        ]
+        family: list[list[Thing | None]] = [list(things)]
+        for edit in range(EDITS):
+            slot = rng.randrange(len(things))
+            values = {
+                "colour": rng.choice(list(COLOURS)),
+                "shape": shapes[3 + edit],
+                "size": SIZES[1 - SIZES.index(things[slot].size)],
+                "place": places[3],
+            }
+            (change,) = rng.choices([*values, "remove"], weights=(3, 2, 1, 1, 4))
+            for scene in list(family):
+                old = scene[slot]
+                new = old._replace(**{change: values[change]}) if old and change != "remove" else None
+                family.append([*scene[:slot], new, *scene[slot + 1 :]])
+        scenes = [frozenset(filter(None, scene)) for scene in family]
+        tidy = all(scene and len({thing.place for thing in scene}) == len(scene) for scene in scenes)
+        if tidy and len(set(scenes)) == len(scenes):
+            return scenes
 
 
-def _free_place(scene: Scene, rng: random.Random) -> str:
-    return rng.choice([place for place in PLACES if all(thing.place != place for thing in scene)])
-
-
-def random_scene(rng: random.Random) -> Scene:
-    scene: Scene = frozenset()
-    for _ in range(rng.choice((2, 3))):
-        scene |= {_new_thing(scene, rng)}
-    return scene
-
-
-def random_edit(scene: Scene, rng: random.Random) -> Scene:
-    """The scene with one thing added, removed, changed or moved."""
-    old, fresh = rng.choice(sorted(scene)), _new_thing(scene, rng)
-    rest = scene - {old}
-    colour = rng.choice([colour for colour in COLOURS if colour != old.colour])
-    edits = [
-        scene | {fresh},
-        rest,
-        rest | {old._replace(colour=colour)},
-        rest | {old._replace(shape=fresh.shape)},
-        rest | {old._replace(size=SIZES[1 - SIZES.index(old.size)])},
-        rest | {old._replace(place=fresh.place)},
-    ]
-    return rng.choices(edits, weights=(2, 2, 3, 3, 1, 1))[0]
+def edits(family: list[Scene]) -> list[tuple[Scene, Scene]]:
+    """Every ordered pair of the family that is one edit apart."""
+    return [(scene, family[at ^ (1 << bit)]) for at, scene in enumerate(family) for bit in range(EDITS)]
 
 
 def edit_text(before: Scene, after: Scene, rng: random.Random) -> str:

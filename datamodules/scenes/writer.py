@@ -13,15 +13,14 @@ from eigenlens.core.errors import require
 from eigenlens.core.progress import progress
 from eigenlens.datamodules.scenes import drawing, world
 
-FAMILIES = {"train": 400, "val": 60, "test": 120}
-EDITS = 6
+FAMILIES = {"train": 200, "val": 40, "test": 80}
 
 
 def write_scenes(folder: Path, families: Mapping[str, int] = FAMILIES, seed: int = 0) -> None:
     """Write the dataset into a new or empty folder. It appears whole or not at all.
 
-    A family is one scene and several edits of it. Each edit gives a triplet in both directions. Its
-    siblings make the reference alone ambiguous, and the other families the text alone.
+    Each scene has three targets in its family, which makes the reference alone ambiguous. The other
+    families make the text alone ambiguous.
     """
     folder = folder.resolve()
     require(not _is_occupied(folder), f"{folder} is not empty. Scenes needs a new or empty folder.")
@@ -34,8 +33,7 @@ def write_scenes(folder: Path, families: Mapping[str, int] = FAMILIES, seed: int
         first = len(names)
         triplets = []
         for _ in range(count):
-            base, *edits = _new_family(names, rng)
-            for pair in (pair for edit in edits for pair in ((base, edit), (edit, base))):
+            for pair in world.edits(_new_family(names, rng)):
                 reference, target = (f"images/{names[scene]}" for scene in pair)
                 triplets.append(
                     {"reference": reference, "text": world.edit_text(*pair, rng), "target": target}
@@ -75,11 +73,10 @@ def _is_occupied(folder: Path) -> bool:
 
 
 def _new_family(names: dict[world.Scene, str], rng: random.Random) -> list[world.Scene]:
-    """A scene and its edits, none of them used before."""
-    family: list[world.Scene] = []
-    while len(family) <= EDITS:
-        scene = world.random_edit(family[0], rng) if family else world.random_scene(rng)
-        if scene not in names:
-            names[scene] = f"{len(names):05}.png"
-            family.append(scene)
+    """A family that shares no scene with the earlier ones."""
+    family = world.random_family(rng)
+    while any(scene in names for scene in family):
+        family = world.random_family(rng)
+    for scene in family:
+        names[scene] = f"{len(names):05}.png"
     return family

@@ -19,7 +19,9 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "×": r"$\times$",
     **{
         letter: f"$\\{name}$"
-        for letter, name in zip("αγδιλστ", ["alpha", "gamma", "delta", "iota", "lambda", "sigma", "tau"], strict=True)
+        for letter, name in zip(
+            "αγδιλστ", ["alpha", "gamma", "delta", "iota", "lambda", "sigma", "tau"], strict=True
+        )
     },
 }
 

@@ -25,7 +25,7 @@ from eigenlens.core.files import digest, file_identity
 from eigenlens.datamodules import RetrievalData
 from eigenlens.lightning_modules import RetrievalModule
 from eigenlens.workflows.configs import layer, without_plugins
-from eigenlens.workflows.hardware import fast_precision
+from eigenlens.workflows.hardware import choose_precision
 from eigenlens.workflows.parsing import Parser, underlying
 from eigenlens.workflows.runs import RunFolder, differences, result_settings
 
@@ -37,13 +37,14 @@ class Command(LightningCLI):
 
     Args:
         arguments: As typed after ``eigenlens``.
+        stage: Which data to prepare, if not the command's own.
     """
 
     model: RetrievalModule
     datamodule: RetrievalData
 
-    def __init__(self, arguments: list[str]) -> None:
-        self.name = arguments[0]
+    def __init__(self, arguments: list[str], stage: str | None = None) -> None:
+        self.name, self._stage = arguments[0], stage or arguments[0]
         arguments, self.stored = layer(self.name, arguments[1:])
         if (here := str(Path.cwd())) not in sys.path:
             sys.path.append(here)  # for the user's own classes; last, so that it shadows nothing
@@ -84,9 +85,9 @@ class Command(LightningCLI):
         """Only the data, which decides the run folder. Bad data then fails before any weights load."""
         self.options = options = self.config[self.name]
         require(options.get("data"), "The config names no data. Add a `data` section with a class_path.")
-        options.trainer.precision = options.trainer.precision or fast_precision(options.trainer.accelerator)
+        options.trainer.precision = choose_precision(options.trainer.precision, options.trainer.accelerator)
         self.datamodule = self._instantiate("data")
-        self.datamodule.setup(self.name)
+        self.datamodule.setup(self._stage)
         options.data.init_args.root = str(self.datamodule.root)
         self.settings = result_settings(self._dump(), self.datamodule.digest())
         if self.stored and self.name == "fit":
@@ -163,6 +164,16 @@ class Command(LightningCLI):
         plugins = [*_as_list(settings.pop("plugins")), StampedCheckpointIO(self._dump(), self.settings)]
         self.trainer = Trainer(**settings, callbacks=callbacks, logger=loggers, plugins=plugins)
 
+    def load_model(self) -> RetrievalModule:
+        """The checkpoint's model on its device, for use outside the Trainer's loops."""
+        assert self.stored is not None
+        self.build()
+        checkpoint = self.trainer.strategy.load_checkpoint(self.stored.path)
+        self.model.on_load_checkpoint(checkpoint)
+        self.model.load_state_dict(checkpoint["state_dict"])
+        self.model.trainer = self.trainer
+        return self.model.to(self.trainer.strategy.root_device).eval()
+
     def execute(self, wait: bool = False) -> list[Path]:
         """Run the command, unless it is a ``fit`` that has finished. Returns what ``predict`` wrote.
 
@@ -229,5 +240,7 @@ def _quieten_lightning() -> None:
         "treespec, LeafSpec",
         "sync_dist=True",
         "predict returned None",
+        "callbacks used to create the checkpoint",
+        "Total length of `list`",
     ):
         warnings.filterwarnings("ignore", f".*{re.escape(text)}")

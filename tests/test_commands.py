@@ -1,0 +1,219 @@
+"""The real entry point, on the shipped configs."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+import yaml
+
+from eigenlens.workflows.configs import SHIPPED
+from tests import tiny
+from tests.running import checkpoint, results
+
+OWN_LOSS = """
+from eigenlens.losses import Loss
+
+class Pull(Loss):
+    def forward(self, step):
+        return step.mean(1 - step.scores.diagonal()) * {factor}
+"""
+
+
+@pytest.mark.parametrize("experiment", sorted(path.stem for path in SHIPPED.glob("*.yaml")))
+def test_every_experiment_trains_and_its_checkpoint_scores_the_same(run, experiment):
+    folder = run.experiment(experiment, "--data.noise_ratio", 0.2, figures=True)
+    made = {str(path.relative_to(folder)) for path in folder.rglob("*")}
+    assert made >= {
+        "config.yaml",
+        "metrics.csv",
+        "checkpoints/last.ckpt",
+        "figures/spectra.png",
+        "figures/noise.png",
+    }
+    trained = results(folder)
+    assert (trained["format"], trained["protocol"]["noise_ratio"]) == (1, 0.2)
+    flags = ["--trainer.precision", "32-true", "--trainer.default_root_dir", "again"]
+    run("test", "--ckpt_path", folder / "checkpoints/last.ckpt", *flags)
+    assert results("again")["metrics"]
+    assert results("again")["metrics"].items() <= trained["metrics"].items()
+
+
+@pytest.mark.parametrize("method", sorted(path.stem for path in SHIPPED.glob("methods/*.yaml")))
+def test_every_method_replaces_the_experiments_plugins_and_learns(run, method):
+    folder = run.experiment("triplets", "--trainer.max_epochs", 10, "--model.recipe.lr", 0.01, method=method)
+    overlay = yaml.safe_load((SHIPPED / "methods" / f"{method}.yaml").read_text())["model"]["init_args"]
+    used = yaml.safe_load((folder / "config.yaml").read_text())["model"]["init_args"]
+    assert all(used[key].keys() == overlay[key].keys() for key in ("losses", "weighers"))
+    losses = pd.read_csv(folder / "metrics.csv").groupby("epoch")["train/loss"].mean()
+    assert losses.iloc[-1] < 0.9 * losses.iloc[0]
+
+
+def test_triplets_defaults_to_rankvr_plus(run):
+    plain, overlaid = (
+        checkpoint(run.experiment("triplets", method=method)) for method in (None, "rankvr_plus")
+    )
+    assert plain["eigenlens"]["settings"] == overlaid["eigenlens"]["settings"]
+
+
+def test_a_checkpoint_holds_no_frozen_weight(run):
+    state = checkpoint(run.experiment("scenes_rankvr", "--model.backbone.text_blocks", 1))["state_dict"]
+    blocks = {name.split("resblocks.")[1][0] for name in state if "resblocks" in name}
+    assert blocks == {"2"}
+    assert not any("backbone.image" in name or "embedding" in name for name in state)
+
+
+def test_other_frozen_weights_are_refused(run, tmp_path):
+    path = run.experiment("scenes_rankvr") / "checkpoints/last.ckpt"
+    other = tiny.clip(tmp_path / "other", seed=1)
+    assert "other frozen weights" in run.fails("test", "--ckpt_path", path, "--model.backbone.name", other)
+
+
+def test_the_default_folder_follows_the_settings_and_the_data(run, data):
+    def folder(*flags):
+        printed = run(*run.arguments("scenes_rankvr", "--trainer.callbacks", "[]", *flags))
+        return printed.split("Run folder: ")[1].strip(), "already finished" in printed
+
+    first, _ = folder()
+    assert first.startswith("runs/scenes_rankvr-")
+    shutil.copytree(data / "scenes", "moved")
+    assert folder("--data.root", "moved", "--data.num_workers", 0) == (first, True)
+    assert folder("--model.losses.kcl.init_args.weight", 0.2)[0] != first
+    Path("moved/train.csv").write_text("\n".join(Path("moved/train.csv").read_text().splitlines()[:-1]))
+    assert folder("--data.root", "moved")[0] != first
+
+
+def test_another_config_overwrites_nothing(run):
+    folder = run.experiment("scenes_rankvr")
+    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    changed = run.arguments("scenes_rankvr", "--data.noise_ratio", 0.5)
+    assert "noise_ratio: 0.0 then, 0.5 now" in run.fails(*changed, "--trainer.default_root_dir", folder)
+    assert "noise_ratio" in run.fails(*changed, "--ckpt_path", folder / "checkpoints/last.ckpt")
+    assert "another run" in run.fails(
+        *run.arguments("scenes_rankvr", "--trainer.default_root_dir", folder, command="test")
+    )
+    run(
+        "test",
+        "--ckpt_path",
+        folder / "checkpoints/last.ckpt",
+        "--data.root",
+        run.data / "scenes",
+        "--model.dropout",
+        0,
+    )
+    assert before == {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (["--data.noise_ratio", "20"], ["noise_ratio", "0 to 1"]),
+        (["--data.noise_ration", "0.2"], ["noise_ration", "noise_seed"]),
+        (["--model.backbone.fit", "zoom"], ["zoom", "targetpad"]),
+        (["--model.recipe.learning_rate", "1"], ["learning_rate", "backbone_lr"]),
+        (["--trainer.max_epoch_s", "1"], ["max_epoch_s", "max_epochs"]),
+        (["--model.losses", "{a: {class_path: eigenlens.losses.InfoNEC}}"], ["InfoNEC", "InfoNCE"]),
+        (["--model.losses", "{a: {class_path: KCL, init_args: {sigmaa: 1}}}"], ["sigmaa", "weight"]),
+        (["--model.losses", "{}"], ["no loss"]),
+        (["--model.backbone.image_blocks", "9"], ["image_blocks must be 0 to 3"]),
+        (["--trainer.precision", "bf16-true"], ["bf16-mixed"]),
+        (["--config", "experiments/cirr.yaml"], ["cirr.yaml", "cirr_rankvr.yaml"]),
+        (["--ckpt_path", "last"], ["no checkpoint last"]),
+    ],
+)
+def test_a_wrong_setting_is_named_with_what_is_allowed(run, flags, expected):
+    message = run.fails(*run.arguments("scenes_rankvr", *flags))
+    assert all(part in message for part in expected), message
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+def test_any_batch_size_works(run, size):
+    folder = run.experiment("triplets", "--data.batch_size", size, "--trainer.max_epochs", 1, figures=True)
+    assert checkpoint(folder)["global_step"] == (48 if size == 1 else 1)
+
+
+def test_val_and_test_tables_are_optional(run, data):
+    shutil.copytree(data / "scenes", "own", ignore=shutil.ignore_patterns("val.csv", "test.csv"))
+    assert results(run.experiment("triplets", "--data.root", "own"))["metrics"] == {}
+    assert "no split to test on" in run.fails(
+        *run.arguments("triplets", "--data.root", "own", command="test")
+    )
+
+
+def test_predict_writes_each_querys_results(run):
+    lines = (
+        (run.experiment("triplets", command="predict") / "predictions_test.jsonl").read_text().splitlines()
+    )
+    first = json.loads(lines[0])
+    assert (len(lines), first["query"]["image"], len(first["results"])) == (48, "images/00024.png", 15)
+
+
+def own_loss(name, factor):
+    Path(f"{name}.py").write_text(OWN_LOSS.format(factor=factor))
+    return "--model.losses", f"{{pull: {{class_path: {name}.Pull, init_args: {{weight: 2}}}}}}"
+
+
+def test_a_users_loss_trains_and_is_never_imported_from_a_checkpoint_unasked(run):
+    folder = run.experiment("scenes_rankvr", *own_loss("mine", 1))
+    history = pd.read_csv(folder / "metrics.csv").dropna(subset="train/pull")
+    assert history["train/loss"].tolist() == pytest.approx((2 * history["train/pull"]).tolist(), rel=1e-4)
+    del sys.modules["mine"]
+    path = folder / "checkpoints/last.ckpt"
+    run("test", "--ckpt_path", path)
+    run("audit", folder)
+    assert "mine.Pull" in run.fails("fit", "--ckpt_path", path)
+    assert "mine" not in sys.modules
+    assert "already finished" in run("fit", "--ckpt_path", path, "--trust_checkpoint")
+
+
+@pytest.mark.parametrize("backbone", [{"class_path": "theirs.Net"}, "theirs.Net", "${data.init_args.root}"])
+def test_a_checkpoint_cannot_bring_in_code(run, backbone):
+    Path("theirs.py").write_text("raise SystemExit('imported')")
+    content = checkpoint(run.experiment("scenes_rankvr"))
+    content["eigenlens"]["config"]["model"]["init_args"]["backbone"] = backbone
+    torch.save(content, "theirs.ckpt")
+    assert "--trust_checkpoint" in run.fails("test", "--ckpt_path", "theirs.ckpt")
+    torch.save(content | {"object": Path("x")}, "pickled.ckpt")
+    assert "plain data" in run.fails("test", "--ckpt_path", "pickled.ckpt")
+
+
+def test_a_non_finite_loss_stops_the_run_and_names_the_term(run):
+    arguments = run.arguments(
+        "scenes_rankvr", *own_loss("broken", "float('nan')"), "--trainer.log_every_n_steps", 50
+    )
+    assert "term pull became NaN" in run.fails(*arguments, "--trainer.default_root_dir", "run")
+    assert not Path("run/checkpoints/last.ckpt").exists()
+
+
+def test_diagnostics_reach_the_csv_and_tensorboard(run):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    logger = (
+        "{class_path: lightning.pytorch.loggers.TensorBoardLogger, init_args: {save_dir: board, version: v}}"
+    )
+    folder = run.experiment(
+        "scenes_rankvr", "--data.noise_ratio", 0.5, "--trainer.logger", logger, figures=True
+    )
+    history, tags = (
+        pd.read_csv(folder / "metrics.csv"),
+        EventAccumulator("board/lightning_logs/v").Reload().Tags(),
+    )
+    assert history["train/erank"].count() == 6
+    assert history["noise/auc_delta"].count() == history["val/recall@1"].count() == 2
+    assert set(tags["scalars"]) >= {"train/erank", "noise/auc_delta", "val/recall@1"}
+    assert set(tags["images"]) == {"spectra", "noise"}
+    spectra = pd.read_csv(folder / "spectra.csv").groupby(["epoch", "batch"]).singular_value.sum()
+    assert spectra.to_dict() == pytest.approx(
+        {(e, b): 32 for e in (1, 2) for b in ("clean", "noisy")}, rel=1e-4
+    )
+
+
+def test_the_help_imports_nothing_heavy():
+    code = "import sys, eigenlens.cli; print('torch' in sys.modules); eigenlens.cli.main(['--help'])"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert printed.startswith("False")
+    assert "audit" in printed

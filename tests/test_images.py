@@ -1,0 +1,77 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from eigenlens.core.images import open_image, unreadable_images
+from eigenlens.networks.pixels import Pixels
+from tests.running import results
+
+GREY = np.kron([[0, 255, 128], [255, 64, 255]], np.ones((16, 16))).astype(np.uint8)
+
+
+def turned(path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(GREY)).save(path, exif=exif, quality=100)
+
+
+SAVERS = {
+    "grey.png": lambda path: Image.fromarray(GREY).save(path),
+    "palette.gif": lambda path: Image.fromarray(GREY).convert("P").save(path),
+    "cmyk.jpg": lambda path: Image.fromarray(GREY).convert("CMYK").save(path, quality=100),
+    "deep.png": lambda path: Image.fromarray(GREY.astype(np.uint16) * 257).save(path),
+    "photo.webp": lambda path: Image.fromarray(GREY).save(path, lossless=True),
+    "ink.png": lambda path: Image.fromarray(np.dstack([0 * GREY] * 3 + [255 - GREY])).save(path),
+    "turned.jpg": turned,
+}
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_a_picture_is_read_as_a_person_sees_it(tmp_path, name):
+    SAVERS[name](tmp_path / name)
+    assert not unreadable_images([str(tmp_path / name)])
+    np.testing.assert_allclose(
+        np.asarray(open_image(str(tmp_path / name)), int), np.dstack([GREY] * 3), atol=2
+    )
+
+
+def test_padding_crops_nothing_and_targetpad_stops_at_its_ratio():
+    wide = Image.new("RGB", (400, 100), "red")
+    padded, target = (
+        np.asarray(Pixels(40, (0,) * 3, (1,) * 3, fit).square(wide)) for fit in ("pad", "targetpad")
+    )
+    assert padded[[20, 20, 0], [0, -1, 20]].tolist() == [[255, 0, 0], [255, 0, 0], [255, 255, 255]]
+    assert (target[:, 20, 0] > 127).sum() == pytest.approx(40 * 100 / 320, abs=1)
+    assert target[0, 20].tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_a_picture_that_breaks_after_a_clean_check_is_found(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8)).save(path)
+    assert not unreadable_images([str(path)])
+    path.write_bytes(path.read_bytes()[:1500])
+    assert "truncated" in unreadable_images([str(path)])[str(path)]
+
+
+@pytest.mark.parametrize("side", [10_000, 14_000])
+def test_a_decompression_bomb_is_refused_with_the_limit(tmp_path, side):
+    Image.new("1", (side, side)).save(tmp_path / "bomb.png")
+    assert "89,478,485 pixels" in unreadable_images([str(tmp_path / "bomb.png")]).popitem()[1]
+
+
+def test_broken_images_are_one_error_or_count_as_misses(run, data, tmp_path):
+    root = shutil.copytree(data / "scenes", tmp_path / "scenes")
+    (root / "images/00001.png").unlink()  # in 6 training rows
+    (root / "images/00025.png").write_bytes(b"")  # each in 3 test queries and 3 answers
+    (root / "images/00026.png").write_text("<html>404</html>")
+    message = run.fails(*run.arguments("triplets", "--data.root", root))
+    for part in ("3 of 40", "00001.png (train row", "missing", "empty", "not an image", "skip_unreadable"):
+        assert part in message
+
+    result = results(run.experiment("triplets", "--data.root", root, "--data.skip_unreadable", "true"))
+    assert (result["protocol"]["skipped_images"], result["protocol"]["skipped_train_rows"]) == (3, 6)
+    assert result["protocol"]["test"]["queries"] == 48
+    assert result["metrics"]["test/recall@50"] == pytest.approx(100 * 36 / 48)

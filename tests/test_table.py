@@ -1,0 +1,77 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from eigenlens.workflows.command import Command
+from eigenlens.workflows.configs import SHIPPED
+from eigenlens.workflows.table import cells, read_spec
+from tests.running import results
+from tests.test_benchmarks import assert_valid_submission
+
+SPEC = """
+extends: experiments/tables/scenes.yaml
+rows:
+  "=plain & simple": --config experiments/methods/infonce.yaml
+  RankVR: --config experiments/methods/rankvr.yaml --model.losses.kcl.init_args.weight {weight}
+columns:
+  20% noise: --data.noise_ratio 0.2
+seeds: [0, 1]
+jobs: 1
+"""
+
+
+def quick(run, backbone="OpenClip"):
+    flags = ["--data", run.data, "--model.backbone.name", run.backbones[backbone], "--trainer.max_epochs", 1]
+    return [*flags, "--trainer.callbacks", "[]", "--trainer.enable_progress_bar", "false", "--out", "out"]
+
+
+def test_a_table_reports_its_runs_and_repeats_only_what_changed(run, monkeypatch):
+    Path("spec.yaml").write_text(SPEC.format(weight=0.1))
+    printed = run("table", "spec.yaml", *quick(run))
+    assert "4 runs" in printed
+    assert "not the paper's data" in printed
+    runs, table = pd.read_csv("out/runs.csv"), pd.read_csv("out/table.csv")
+    values = pd.Series([results(folder)["metrics"]["test/recall@1"] for folder in runs.run[2:]])
+    assert f"{values.mean():.1f} ± {values.std():.1f}" in Path("out/table.md").read_text()
+    assert table.row.tolist() == ["'=plain & simple", "RankVR"]
+    assert all(
+        text in Path("out/table.tex").read_text() for text in (r"plain \& simple", r"20\% noise", r"$\pm$")
+    )
+    assert Path("out/table.png").read_bytes().startswith(b"\x89PNG")
+
+    trained, build = [], Command.build
+    monkeypatch.setattr(Command, "build", lambda self: trained.append(self.settings) or build(self))
+    Path("spec.yaml").write_text(SPEC.format(weight=0.2))
+    run("table", "spec.yaml", *quick(run))
+    assert [settings["model.losses.kcl.weight"] for settings in trained] == [0.2, 0.2]
+
+
+def test_a_misspelt_key_is_named(run):
+    Path("spec.yaml").write_text("extends: experiments/tables/scenes.yaml\nseed: [1]")
+    assert "'seed'" in run.fails("table", "spec.yaml")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spec", sorted(SHIPPED.glob("tables/*.yaml")), ids=lambda path: path.stem)
+def test_every_row_of_every_shipped_spec_is_a_valid_and_distinct_run(spec, data):
+    content = read_spec(spec)
+    content.seeds, content.columns = [0], dict(list(content.columns.items())[-1:])
+    for dataset in content.datasets.values():
+        dataset.folder = {"colourways": "scenes"}.get(dataset.folder, dataset.folder)
+    runs = [Command(cell.arguments).folder.path for cell in cells(content, data, [])]
+    assert len(set(runs)) == len(runs) > 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("spec", "backbone"), [("table1", "Blip2"), ("table1_clip", "OpenClip")])
+def test_table_1_on_stand_ins(run, spec, backbone):
+    printed = run(
+        "table", f"experiments/tables/{spec}.yaml", *quick(run, backbone), "--seeds", 0, "--jobs", 2
+    )
+    measured, published = printed.split("Published, not measured here", 1)
+    assert "30 runs" in measured
+    assert all(part in measured for part in ("Measured: CIRR val", "Measured: FashionIQ val", "RankVR+"))
+    assert "82.01" in published
+    for folder in set(pd.read_csv("out/runs.csv").query("dataset == 'CIRR val'").run):
+        assert_valid_submission(Path(folder), run.data / "cirr")
