@@ -1,7 +1,8 @@
 """Diagnostics, checkpoints and the metrics file."""
 
 from eigenlens.callbacks.checkpointing import LastCheckpoint
+from eigenlens.callbacks.edges import GraphEdges
 from eigenlens.callbacks.noise import NoiseDiagnostics
 from eigenlens.callbacks.spectra import Spectra
 
-__all__ = ["LastCheckpoint", "NoiseDiagnostics", "Spectra"]
+__all__ = ["GraphEdges", "LastCheckpoint", "NoiseDiagnostics", "Spectra"]

@@ -3,7 +3,22 @@
 from eigenlens.datamodules.base import RetrievalData
 from eigenlens.datamodules.cirr import CIRR
 from eigenlens.datamodules.fashioniq import FashionIQ
-from eigenlens.datamodules.scenes import SceneTriplets
+from eigenlens.datamodules.flickr8k import Flickr8k
+from eigenlens.datamodules.karpathy import Karpathy
+from eigenlens.datamodules.pairs import Pairs
+from eigenlens.datamodules.regions import PrecomputedRegions
+from eigenlens.datamodules.scenes import ScenePairs, SceneTriplets
 from eigenlens.datamodules.triplets import Triplets
 
-__all__ = ["CIRR", "FashionIQ", "RetrievalData", "SceneTriplets", "Triplets"]
+__all__ = [
+    "CIRR",
+    "FashionIQ",
+    "Flickr8k",
+    "Karpathy",
+    "Pairs",
+    "PrecomputedRegions",
+    "RetrievalData",
+    "ScenePairs",
+    "SceneTriplets",
+    "Triplets",
+]

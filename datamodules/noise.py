@@ -27,6 +27,7 @@ class Part(NamedTuple):
 
 
 TRIPLET = {"reference": Part("query", "image"), "text": Part("query", "text"), "target": Part("target")}
+PAIR = {"text": Part("query", "text")}
 
 
 def inject(

@@ -16,6 +16,8 @@ def write_top_results(split: Split, top: Ranking, root: Path, folder: Path) -> P
 
     def describe(item: Item) -> dict[str, str]:
         image = {"image": os.path.relpath(item.image, root)} if item.image else {}
+        if item.regions:
+            image = {"regions": f"{Path(item.regions.file).name}[{item.regions.row}]"}
         return image if item.text is None else image | {"text": item.text}
 
     lines = []

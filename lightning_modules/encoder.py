@@ -1,7 +1,7 @@
 """What a paper's module defines, and the evaluation that follows from it."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -72,7 +72,7 @@ class RetrievalEncoder(LightningModule):
 
     def mixed_precision(self) -> AbstractContextManager[Any]:
         """The Trainer's precision, for work that Lightning does not wrap in it."""
-        return self.trainer.precision_plugin.forward_context()
+        return self.trainer.precision_plugin.forward_context() if self._trainer else nullcontext()
 
     def full_precision(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, enabled=False)

@@ -37,7 +37,7 @@ class RankVR(RetrievalModule):
         weighers: dict[str, Weigher] | None = None,
         temperature: float = 0.07,
         recipe: Recipe | None = None,
-        hidden: int = 1024,
+        hidden: int = 512,
         dropout: float = 0.3,
     ) -> None:
         super().__init__(backbone, losses, weighers, temperature, recipe)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import torch
@@ -19,6 +19,7 @@ class Recipe:
     Args:
         lr: The learning rate of new parameters.
         backbone_lr: The learning rate of pretrained parameters.
+        rates: Other rates for named parts of the module, such as ``graph`` or ``losses.caption``.
         weight_decay: AdamW's decay, for matrices only.
         warmup_steps: The rate rises linearly over this many steps.
         schedule: After the warm-up the rate stays constant, or falls to zero (linear or cosine).
@@ -30,6 +31,7 @@ class Recipe:
 
     lr: float = 1e-3
     backbone_lr: float = 1e-5
+    rates: dict[str, float] = field(default_factory=dict)
     weight_decay: float = 0.05
     warmup_steps: int = 0
     schedule: Literal["constant", "linear", "cosine"] = "constant"
@@ -45,9 +47,11 @@ class Recipe:
         )
 
     def optimizer(self, parameters: Mapping[str, nn.Parameter], fused: bool) -> torch.optim.AdamW:
+        rates = {"backbone": self.backbone_lr} | self.rates
         groups: dict[tuple[float, float], list[nn.Parameter]] = {}
         for name, parameter in parameters.items():
-            lr = self.backbone_lr if name.startswith("backbone.") else self.lr
+            part = max((part for part in rates if f"{name}.".startswith(f"{part}.")), key=len, default="")
+            lr = rates.get(part, self.lr)
             groups.setdefault((lr, self.weight_decay if parameter.ndim > 1 else 0), []).append(parameter)
         settings = [
             {"params": group, "lr": lr, "weight_decay": decay} for (lr, decay), group in groups.items()

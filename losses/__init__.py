@@ -2,7 +2,7 @@
 
 from eigenlens.losses.asvc import KCL
 from eigenlens.losses.base import Loss, Plugin, RowLoss, Sizes, Weigher
-from eigenlens.losses.contrastive import RCL, InfoNCE
+from eigenlens.losses.contrastive import RCL, SSC, HardestHinge, InfoNCE
 from eigenlens.losses.gscp import GSCP, RankRegularizer
 from eigenlens.losses.reliability import Cosine, SignalWeigher, TextFit
 from eigenlens.losses.spectral import Spectrum, effective_rank, leave_one_out_erank
@@ -13,7 +13,9 @@ __all__ = [
     "GSCP",
     "KCL",
     "RCL",
+    "SSC",
     "Cosine",
+    "HardestHinge",
     "InfoNCE",
     "Loss",
     "LossMixture",

@@ -1,4 +1,4 @@
-"""Losses on the softmax of each query over the batch's targets."""
+"""Losses that contrast each query's right targets with the batch's other targets."""
 
 import torch
 from torch import Tensor
@@ -23,3 +23,37 @@ class RCL(RowLoss):
     def rows(self, step: Step) -> Tensor:
         negatives = step.probs.masked_fill(step.positive, 0)
         return -torch.log1p(-negatives.clamp(max=1 - 1e-7)).sum(dim=1)
+
+
+class SSC(RowLoss):
+    """SA-GAT's supervised contrastive loss: −ln p averaged over all of an anchor's positives.
+
+    Args:
+        weight: The factor of this term in the total.
+        symmetric: Take the targets as anchors too.
+    """
+
+    def __init__(self, weight: float = 1.0, symmetric: bool = True) -> None:
+        super().__init__(weight, symmetric)
+
+    def rows(self, step: Step) -> Tensor:
+        log_probs = (step.scores / step.temperature).log_softmax(dim=1)
+        return -(log_probs * step.positive).sum(dim=1) / step.positive.sum(dim=1)
+
+
+class HardestHinge(RowLoss):
+    """How far the hardest negative comes within a margin of the own target.
+
+    Args:
+        weight: The factor of this term in the total.
+        symmetric: Take the targets as anchors too.
+        margin: In units of the score. The temperature plays no part.
+    """
+
+    def __init__(self, weight: float = 1.0, symmetric: bool = True, margin: float = 0.2) -> None:
+        super().__init__(weight, symmetric)
+        self.margin = margin
+
+    def rows(self, step: Step) -> Tensor:
+        hardest = step.scores.masked_fill(step.positive, -torch.inf).amax(dim=1)
+        return (self.margin + hardest - step.scores.diagonal()).relu()

@@ -50,7 +50,8 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
-def run(tiny_clip, tiny_blip2, data, capsys):
+def run(tiny_clip, tiny_blip2, data, capsys, monkeypatch):
+    monkeypatch.setattr("eigenlens.datamodules.folds.FOLD", 3)  # the tiny COCO has 15 test images
     return Runner(tiny_clip, tiny_blip2, data, capsys)
 
 

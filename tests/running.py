@@ -29,7 +29,7 @@ def assert_same_weights(first, second, tolerance=0.0):
 
 class Runner:
     def __init__(self, clip, blip2, data, capsys):
-        self.backbones = {"OpenClip": clip, "Blip2": blip2}
+        self.backbones = {"OpenClip": clip, "RegionFeatures": clip, "Blip2": blip2}
         self.data, self.capsys, self.numbers = data, capsys, count()
 
     def arguments(self, experiment, *flags, method=None, command="fit"):

@@ -11,7 +11,9 @@ from eigenlens.losses import (
     GSCP,
     KCL,
     RCL,
+    SSC,
     Cosine,
+    HardestHinge,
     InfoNCE,
     LossMixture,
     RankRegularizer,
@@ -54,6 +56,26 @@ def test_symmetric_infonce_is_clips_loss():
 def test_rcl(step):
     rows = [-sum(math.log(1 - p) for j, p in softmax_row(step, i).items() if j != i) for i in range(5)]
     assert RCL()(step).item() == pytest.approx(np.average(rows, weights=step.weights))
+
+
+def test_ssc_averages_over_all_positives_in_both_directions(step):
+    def term(scores, right):
+        return np.mean([-math.log(math.exp(scores[j] / TAU) / np.exp(scores / TAU).sum()) for j in right])
+
+    scores = step.scores.detach().numpy()
+    same = [[j for j, target in enumerate(TARGETS) if target == TARGETS[i]] for i in range(5)]
+    rows = [term(scores[i], same[i]) + term(scores[:, i], [j for j in same[i] if j < 5]) for i in range(5)]
+    assert SSC()(step).item() == pytest.approx(np.average(rows, weights=step.weights) / 2)
+
+
+def test_hardest_hinge(step):
+    scores = step.scores.detach().numpy()
+    hardest = [
+        max(scores[i, j] for j, target in enumerate(TARGETS) if target != TARGETS[i]) for i in range(5)
+    ]
+    rows = np.maximum(0, 0.3 + np.array(hardest) - scores.diagonal())
+    loss = HardestHinge(symmetric=False, margin=0.3)(step)
+    assert loss.item() == pytest.approx(np.average(rows, weights=step.weights))
 
 
 def test_kcl_and_that_its_labels_carry_no_gradient(step):
@@ -121,7 +143,9 @@ def test_tme_keeps_the_low_loss_component_after_its_warm_up():
     assert weigher(step).tolist() == [True] * 30 + [False] * 10
 
 
-@pytest.mark.parametrize("loss", [InfoNCE(symmetric=True), RCL(symmetric=True), KCL(), RankRegularizer()])
+@pytest.mark.parametrize(
+    "loss", [InfoNCE(symmetric=True), RCL(symmetric=True), SSC(), HardestHinge(), KCL(), RankRegularizer()]
+)
 @pytest.mark.parametrize("case", ["one row", "one target", "all equal", "confidently wrong"])
 def test_degenerate_batches_stay_finite(loss, case):
     q = {"one row": torch.ones(1, 4) / 2, "all equal": torch.ones(4, 4) / 2}.get(case, torch.eye(4))

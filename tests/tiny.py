@@ -104,6 +104,48 @@ def fashioniq(root, images="images", suffix=".jpg"):
             write_json(root / "image_splits" / f"split.{category}.{split}.json", names)
 
 
+def captioned(sizes):
+    """Image names with their split and captions. One image has six."""
+    rng = np.random.default_rng(0)
+    names = [(f"{split}{number}.jpg", split) for split, size in sizes.items() for number in range(size)]
+    return [(name, split, [sentence(rng) for _ in range(5 + (name == "test1.jpg"))]) for name, split in names]
+
+
+def karpathy(root, folder, filepath=None):
+    entries = []
+    for name, split, captions in captioned({"train": 3, "restval": 2, "val": 3, "test": 15}):
+        picture(root / folder / (filepath or "") / name)
+        entry = {"filename": name, "split": split, "sentences": [{"raw": text} for text in captions]}
+        entries.append(entry | {"filepath": filepath} if filepath else entry)
+    write_json(root / f"dataset_{root.name}.json", {"images": entries})
+
+
+def flickr8k(root):
+    images = captioned({"train": 5, "dev": 3, "test": 12, "unlisted": 1})
+    (text := root / "Flickr8k_text").mkdir(parents=True)
+    lines = [
+        f"{name}#{at}\t{caption}\n" for name, _, captions in images for at, caption in enumerate(captions)
+    ]
+    (text / "Flickr8k.token.txt").write_text("".join(lines))
+    for split in ("train", "dev", "test"):
+        names = [name for name, where, _ in images if where == split]
+        (text / f"Flickr_8k.{split}Images.txt").write_text("\n".join(names) + "\n")
+        for name in names:
+            picture(root / "Flicker8k_Dataset" / name)
+
+
+def regions(root):
+    root.mkdir()
+    rng = np.random.default_rng(0)
+    for split, count, copies in (("train", 5, 1), ("dev", 3, 5), ("test", 2, 5), ("testall", 12, 5)):
+        np.save(root / f"{split}_ims.npy", rng.random((count, 6, 2048), np.float32).repeat(copies, axis=0))
+        (root / f"{split}_caps.txt").write_text("".join(sentence(rng) + "\n" for _ in range(5 * count)))
+
+
 def datasets(root):
     cirr(root / "cirr")
     fashioniq(root / "fashion-iq")
+    karpathy(root / "coco", "", filepath="val2014")
+    karpathy(root / "flickr30k", "flickr30k-images")
+    flickr8k(root / "flickr8k")
+    regions(root / "precomp")

@@ -5,13 +5,22 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
+class Regions(NamedTuple):
+    """One image's precomputed region features: a row of a ``.npy`` file."""
+
+    file: str
+    row: int
+
+
 class Item(NamedTuple):
-    """One thing to embed: a picture (its absolute path), a text, or both."""
+    """One thing to embed: a picture (its absolute path) or its regions, a text, or both."""
 
     image: str | None = None
     text: str | None = None
+    regions: Regions | None = None
 
     def files(self) -> tuple[str, ...]:
+        """The picture files that it needs."""
         return () if self.image is None else (self.image,)
 
 

@@ -1,7 +1,9 @@
-"""Encoders, composers and heads: plain PyTorch, with no training logic."""
+"""Encoders, composers, the pair graph and heads: plain PyTorch, with no training logic."""
 
 from eigenlens.networks.blip2 import Blip2
 from eigenlens.networks.clip import OpenClip
+from eigenlens.networks.graph import PairGraph
+from eigenlens.networks.regions import RegionFeatures
 from eigenlens.networks.tower import Backbone
 
-__all__ = ["Backbone", "Blip2", "OpenClip"]
+__all__ = ["Backbone", "Blip2", "OpenClip", "PairGraph", "RegionFeatures"]

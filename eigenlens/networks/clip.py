@@ -48,7 +48,8 @@ class OpenClip(Backbone):
         fit = fit or own_fit[given["resize_mode"]]
         pixels = Pixels(size, tuple(given["mean"]), tuple(given["std"]), fit, given["interpolation"])
         images = Reader("image", pixels)
-        tokenizer = open_clip.get_tokenizer(name)
+        self.pixels, self.has_tokens = pixels, tokens
+        self.tokenizer = tokenizer = open_clip.get_tokenizer(name)
 
         if VisionTransformerTower.fits(model.visual):
             self.image = VisionTransformerTower(model.visual, images, (config, pixels), image_blocks, tokens)

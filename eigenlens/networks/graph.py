@@ -1,27 +1,34 @@
 """SA-GAT's graph: the regions and words of one image-text pair, joined by sparse edges."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, leaky_relu, normalize
+from torch.nn.functional import layer_norm, leaky_relu
 
 from eigenlens.core.errors import require
 
+WORDS, REGIONS = 0, 1
+CHUNK = 256
+"""Pairs scored at once on a CPU: few enough for their nodes to stay in its cache."""
 _ABSENT = -1e4
 _GATE = 10.0  # the gates start at zero; this lets them open within a few dozen steps
 
 
 class Nodes(NamedTuple):
-    """The nodes of some items of one modality."""
+    """The nodes of some items of one modality, with all that does not depend on their partners."""
 
     values: Tensor
     """(N, L, width), unit length."""
     mask: Tensor
     """(N, L), false at padding, which is never a node."""
+    settled: Tensor
+    """The values after the first layer's edges within the modality."""
+    offered: Tensor
+    """What the first layer sends to the other modality."""
 
-    def take(self, items: Tensor) -> "Nodes":
-        return Nodes(self.values.index_select(0, items), self.mask.index_select(0, items))
+    def take(self, items: Tensor, length: int | None = None) -> "Nodes":
+        return Nodes(*(tensor[:, :length].index_select(0, items) for tensor in self))
 
 
 class Edges(NamedTuple):
@@ -31,9 +38,6 @@ class Edges(NamedTuple):
     """(N, L, K) the neighbours' positions; None when the list is every node in order."""
     kept: Tensor
     """(N, L, K), true where that entry is an edge."""
-
-    def take(self, items: Tensor) -> "Edges":
-        return Edges(None if self.senders is None else self.senders[items], self.kept[items])
 
 
 class GraphAttention(nn.Module):
@@ -66,9 +70,9 @@ class _Update(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.within, self.across = GraphAttention(width, heads), GraphAttention(width, heads)
-        self.own_values, self.other_values = (nn.Linear(width, width, bias=False) for _ in range(2))
-        nn.init.zeros_(self.own_values.weight)
-        nn.init.zeros_(self.other_values.weight)
+        self.to_own, self.to_other = (nn.Linear(width, width, bias=False) for _ in range(2))
+        nn.init.zeros_(self.to_own.weight)
+        nn.init.zeros_(self.to_other.weight)
 
 
 class PairGraph(nn.Module):
@@ -99,24 +103,33 @@ class PairGraph(nn.Module):
         require(top_k is None or top_k >= 1, f"The graph's top_k must be 1 or more, or null, not {top_k}.")
         self.width, self.top_k, self.threshold = width, top_k, threshold
         # Everything comes in twos: for the words, then for the regions.
-        self.updates = nn.ModuleList(_Update(width, heads) for _ in range(2 * (layers - 1)))
+        self.updates: Any = nn.ModuleList(
+            nn.ModuleList(_Update(width, heads) for _ in range(2)) for _ in range(layers - 1)
+        )
         self.last = nn.ModuleList(GraphAttention(width, heads) for _ in range(2))
         self.importance = nn.ModuleList(nn.Linear(width, 1, bias=False) for _ in range(2))
         self.gates = nn.Parameter(torch.zeros(2))
         self.projections = nn.ModuleList()
 
-    def build(self, feature_width: int) -> None:
-        """Both modalities start from one orthogonal projection, which keeps the backbone's alignment."""
-        start = nn.init.orthogonal_(torch.empty(self.width, feature_width))
-        for _ in range(2):
-            projection = nn.Linear(feature_width, self.width)
-            projection.load_state_dict({"weight": start, "bias": torch.zeros(self.width)})
+    def build(self, word_width: int, region_width: int) -> None:
+        """Features of one width start from the same projection, which keeps the backbone's alignment."""
+        starts = {
+            size: nn.init.orthogonal_(torch.empty(self.width, size)) for size in (word_width, region_width)
+        }
+        for size in (word_width, region_width):
+            projection = nn.Linear(size, self.width)
+            projection.load_state_dict({"weight": starts[size], "bias": torch.zeros(self.width)})
             self.projections.append(projection)
 
-    def nodes(self, modality: int, features: Tensor) -> Tensor:
-        """Word (modality 0) or region (1) features as node values."""
-        projected = self.projections[modality](layer_norm(features, features.shape[-1:]))
-        return normalize(projected, dim=-1).to(projected.dtype)
+    def nodes(self, modality: int, features: Tensor, mask: Tensor) -> Nodes:
+        """The nodes of texts (``WORDS``) or of images (``REGIONS``), from (N, L, D) features."""
+        values = _unit(self.projections[modality](layer_norm(features, features.shape[-1:])))
+        if not self.updates:
+            return Nodes(values, mask, values[..., :0], values[..., :0])
+        return self._prepare(self.updates[0][modality], values, mask, self.own_edges(values, mask))
+
+    def _prepare(self, update: _Update, h: Tensor, mask: Tensor, edges: Edges) -> Nodes:
+        return Nodes(h, mask, h + update.within(h, h, update.to_own(h), edges), update.to_other(h))
 
     @torch.no_grad()
     def edges(self, similarity: Tensor, senders: Tensor, self_loops: bool = False) -> Edges:
@@ -129,53 +142,53 @@ class PairGraph(nn.Module):
             similarity, index = similarity.topk(min(self.top_k + self_loops, similarity.shape[2]))
         return Edges(index, similarity > (-torch.inf if self.threshold is None else self.threshold))
 
+    def own_edges(self, values: Tensor, mask: Tensor) -> Edges:
+        return self.edges(values.detach() @ values.detach().mT, mask, self_loops=True)
+
     def cross_edges(self, words: Nodes, regions: Nodes) -> list[Edges]:
-        """For aligned pairs: the edges into the words, and those into the regions."""
+        """The edges into the words, and those into the regions."""
         similarity = words.values.detach() @ regions.values.detach().mT
         return [self.edges(similarity, regions.mask), self.edges(similarity.mT, words.mask)]
 
-    def forward(self, words: Nodes, regions: Nodes, texts: Tensor, images: Tensor) -> Tensor:
-        """The graph term (P,) of the pairs ``(texts[p], images[p])``."""
-        items, pairs = (words, regions), (texts, images)
-        nodes = [side.take(index) for side, index in zip(items, pairs, strict=True)]
-        across = self.cross_edges(*nodes)
-        h = [side.values for side in nodes]
-        if self.updates:
-            # Edges within a modality, and the first layer's projections, depend on one item only.
-            within = [self.edges(x.detach() @ x.detach().mT, mask, self_loops=True) for x, mask in items]
-            h = self._layer(0, [side.values for side in items], h, within, across, pairs)
-            for layer in range(1, len(self.updates) // 2):
-                per_pair = [edges.take(index) for edges, index in zip(within, pairs, strict=True)]
-                h = self._layer(layer, h, h, per_pair, across, None)
-        score = torch.zeros(len(texts), device=texts.device)
-        for own, other in ((0, 1), (1, 0)):
+    def forward(self, words: Nodes, regions: Nodes) -> Tensor:
+        """The graph term (P,) of P pairs: row p of ``words`` with row p of ``regions``."""
+        nodes, directions = [words, regions], ((WORDS, REGIONS), (REGIONS, WORDS))
+        across = self.cross_edges(words, regions)
+        within = [self.own_edges(side.values, side.mask) for side in nodes if len(self.updates) > 1]
+        h = [words.values, regions.values]
+        for layer, updates in enumerate(self.updates):
+            if layer:
+                nodes = [
+                    self._prepare(updates[own], h[own], nodes[own].mask, within[own]) for own, _ in directions
+                ]
+            h = [
+                _unit(
+                    nodes[own].settled
+                    + updates[own].across(h[own], h[other], nodes[other].offered, across[own])
+                )
+                for own, other in directions
+            ]
+        score = torch.zeros(len(words.values), device=words.values.device)
+        for own, other in directions:
             received = self.last[own](h[own], h[other], h[other], across[own])
-            agreement = (h[own] * received).sum(dim=2, dtype=torch.float32)
+            agreement = (h[own] * received).sum(dim=2).float()
             importance = self.importance[own](h[own])[..., 0].float() * self.width**0.5
             pooled = (importance.masked_fill(~nodes[own].mask, _ABSENT).softmax(dim=1) * agreement).sum(dim=1)
             score = score + _GATE * self.gates[own] * pooled
         return score
 
-    def _layer(
-        self,
-        layer: int,
-        sources: list[Tensor],
-        h: list[Tensor],
-        within: list[Edges],
-        across: list[Edges],
-        pairs: tuple[Tensor, Tensor] | None,
-    ) -> list[Tensor]:
-        """Update the nodes ``h``. With ``pairs``, ``sources`` holds the same nodes once per item."""
+    def score_pairs(self, words: Nodes, regions: Nodes, texts: Tensor, images: Tensor) -> Tensor:
+        """The graph term of each pair ``(texts[p], images[p])``, in chunks of similar text length."""
+        lengths, order = words.mask.sum(dim=1)[texts].sort(stable=True)
+        size = CHUNK if texts.device.type == "cpu" else 32 * CHUNK
+        longest = [int(chunk[-1]) for chunk in lengths.cpu().split(size)]
+        terms = [
+            self(words.take(texts[chunk], length), regions.take(images[chunk]))
+            for chunk, length in zip(order.split(size), longest, strict=True)
+        ]
+        return torch.cat(terms)[order.argsort()]
 
-        def per_pair(side: int, tensor: Tensor) -> Tensor:
-            return tensor if pairs is None else tensor.index_select(0, pairs[side])
 
-        updated = []
-        for own, other in ((0, 1), (1, 0)):
-            update, x = self.updates[2 * layer + own], sources[own]
-            assert isinstance(update, _Update)
-            inner = x + update.within(x, x, update.own_values(x), within[own])
-            values = per_pair(other, update.other_values(sources[other]))
-            total = per_pair(own, inner) + update.across(h[own], h[other], values, across[own])
-            updated.append(total * total.square().sum(dim=2, keepdim=True).add(1e-6).rsqrt().to(total.dtype))
-        return updated
+def _unit(x: Tensor) -> Tensor:
+    """Unit length in the input's precision, where ``normalize`` would switch to float32 on a GPU."""
+    return x * torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp(min=1e-4).reciprocal().to(x.dtype)

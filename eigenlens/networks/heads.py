@@ -30,5 +30,6 @@ class ResidualHead(nn.Module):
     def forward(self, first: Tensor, *others: Tensor) -> Tensor:
         total = sum(others, first)
         if self.correction is not None:
-            total = total + self.correction(torch.cat([first, *others], dim=-1))
+            scale = first.shape[-1] ** 0.5  # the layers expect entries of size 1, not a length of 1
+            total = total + self.correction(torch.cat([first, *others], dim=-1) * scale) / scale
         return normalize(total.float(), dim=-1)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from eigenlens.core.cache import FeatureCache
+from eigenlens.core.errors import require
 from eigenlens.core.files import digest, file_identity
 from eigenlens.core.records import Item
 
@@ -62,7 +63,11 @@ class Reader:
         self.cache: FeatureCache | None = None
 
     def keys(self, items: Iterable[Item]) -> list[Any]:
-        return [getattr(item, self.part) for item in items]
+        keys = [getattr(item, self.part) for item in items]
+        require(
+            None not in keys, f"The model reads each item's {self.part}, which this dataset does not give."
+        )
+        return keys
 
     def identity(self, key: Any) -> str:
         """A text that changes whenever the key's content does."""
@@ -138,3 +143,7 @@ class Backbone(nn.Module):
     text: Tower
     width: int
     """The length of its embeddings."""
+
+    @property
+    def image_width(self) -> int:
+        return self.width

@@ -1,12 +1,13 @@
 """The figures of a run and of a results table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from PIL import Image
 
 from eigenlens.core.files import atomic_write
 
@@ -64,6 +65,24 @@ def noise(
         )
         axes[1].axvline(0.5, color="black", linewidth=0.8, linestyle="--")
         axes[1].set(xlim=(0, 1.1), xlabel="AUC (0.5 is chance)", title="Finding the injected noise")
+    return figure
+
+
+def edges(pairs: Sequence[tuple[Image.Image, Sequence[str], np.ndarray]]) -> Figure:
+    """Each pair is a square picture, its words, and a (words, patches) adjacency."""
+    figure, axes = panels(len(pairs), width=5)
+    for axis, (image, words, adjacency) in zip(axes, pairs, strict=True):
+        side = round(adjacency.shape[1] ** 0.5)
+        axis.imshow(image, extent=(0, side, side, 0))
+        for number, (word, patches) in enumerate(zip(words, adjacency, strict=True)):
+            colour, height = PALETTE[number % 6], side * (number + 0.5) / len(words)
+            axis.text(-0.65, height, word, color=colour, ha="right", va="center", parse_math=False)
+            for row, column in zip(*np.divmod(np.flatnonzero(patches), side), strict=True):
+                x, y = column + 0.2 + 0.12 * (number % 6), row + 0.5
+                axis.plot([-0.5, x], [height, y], "o-", c=colour, lw=0.7, ms=5, mec="white", markevery=[1])
+        axis.set(xlim=(-0.4 * side, side), ylim=(side, 0))
+        axis.set_axis_off()
+    figure.suptitle("Edges kept from image patches into words")
     return figure
 
 
