@@ -35,7 +35,7 @@ class Speed(Callback):
         self._since = time.perf_counter()
 
     def on_test_end(self, trainer: Any, module: Any) -> None:
-        queries = len(trainer.datamodule.current_split.distinct()[0])
+        queries = len(trainer.datamodule.current_split.distinct[0])
         self.figures["queries_per_second"] = queries / (time.perf_counter() - self._since)
         self.figures["million_parameters"] = sum(p.numel() for p in module.parameters()) / 1e6
         self.figures["million_trained_parameters"] = (

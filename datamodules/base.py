@@ -212,7 +212,7 @@ class RetrievalData(LightningDataModule):
         return self._loader(batches, Numbers(batches.per_epoch, start=lambda: self._batches_done))
 
     def _eval_dataloader(self) -> DataLoader[Any]:
-        model = self._fill_cache(*self.current_split.distinct())
+        model = self._fill_cache(*self.current_split.distinct)
         batches = EvalBatches(self.current_split, self.batch_size, model, self._process)
         return self._loader(batches, Numbers(len(batches)))
 

@@ -124,7 +124,7 @@ class EvalBatches(Dataset[EvalBatch]):
     def __init__(self, split: Split, batch_size: int, model: Consumer, process: Process) -> None:
         sides: tuple[Side, Side] = "query", "target"
         self.readers = {side: model.readers(side) for side in sides}
-        self.items = dict(zip(sides, split.distinct(), strict=True))
+        self.items = dict(zip(sides, split.distinct, strict=True))
         self.size = min(batch_size, model.chunk_size or batch_size)
         starts = [(side, at) for side in sides for at in range(0, len(self.items[side]), self.size)]
         # All processes must take equally many steps. A batch that is repeated for that counts once.

@@ -7,7 +7,7 @@ model:
       class_path: eigenlens.networks.OpenClip
       init_args: {name: ViT-B-32-quickgelu, pretrained: openai, image_blocks: 0, text_blocks: 0, fit: targetpad}
     hidden: 512
-    dropout: 0.3
+    dropout: 0.1
     temperature: 0.07
     recipe: {lr: 1.0e-3, weight_decay: 0.05, average: 0.995}
     losses:

@@ -7,14 +7,14 @@ model:
       class_path: eigenlens.networks.OpenClip
       init_args: {name: ViT-B-32-quickgelu, pretrained: openai, image_blocks: 0, text_blocks: 0, fit: pad}
     hidden: 512
-    dropout: 0.3
+    dropout: 0.1
     temperature: 0.07
     recipe: {lr: 1.0e-3, weight_decay: 0.05, average: 0.995}
     losses:
       rcl: {class_path: eigenlens.losses.RCL}
       kcl: {class_path: eigenlens.losses.KCL, init_args: {weight: 0.1, sigma: 1.0}}
     weighers:
-      match: {class_path: eigenlens.losses.GSCP, init_args: {signal: iota, gamma: 3.0, memory: 0.7, weighs_rows: true}}
+      match: {class_path: eigenlens.losses.Cosine, init_args: {gamma: 3.0, offset: 0.0, memory: 0.7}}
       text: {class_path: eigenlens.losses.TextFit, init_args: {gamma: 3.0, offset: 0.5, memory: 0.7}}
 data:
   class_path: eigenlens.datamodules.Triplets

@@ -111,7 +111,7 @@ class RetrievalEncoder(LightningModule):
         queries, targets = (join_batches(self, batches) for batches in self._embedded.values())
         self._embedded = {"query": {}, "target": {}}
         require(
-            [len(queries), len(targets)] == [len(side) for side in split.distinct()],
+            [len(queries), len(targets)] == [len(side) for side in split.distinct],
             "Retrieval metrics need the whole split. Leave limit_val_batches and limit_test_batches unset.",
         )
         self.evaluation = Evaluation(split, queries, targets, self.rank_scores)

@@ -38,7 +38,7 @@ class RankVR(RetrievalModule):
         temperature: float = 0.07,
         recipe: Recipe | None = None,
         hidden: int = 512,
-        dropout: float = 0.3,
+        dropout: float = 0.1,
     ) -> None:
         super().__init__(backbone, losses, weighers, temperature, recipe)
         self.head = None if isinstance(backbone, Blip2) else ResidualComposer(backbone.width, hidden, dropout)

@@ -28,7 +28,7 @@ def test_fashioniq_layouts(tmp_path, data, layout):
     tiny.fashioniq(tmp_path / "fiq", *layout)
     other = FashionIQ(root=str(tmp_path / "fiq"))
     assert names(other) == names(FashionIQ(root=str(data / "fashion-iq")))
-    assert len(other.splits["val"].distinct()[1]) == 34  # an id in two categories is one image
+    assert len(other.splits["val"].distinct[1]) == 34  # an id in two categories is one image
 
 
 def test_cirr_metrics_agree_with_scoring_its_own_submission(run, data, tmp_path):

@@ -17,7 +17,7 @@ def test_5k_and_folds_match_a_plain_computation(data, monkeypatch):
     coco = Karpathy(root=str(data / "coco"), folds=5)
     pairs, split = coco.read_pairs("test"), coco.read_split("test")
     assert (len(coco.read_train()), len(pairs)) == (25, 76)  # with restval; one image has six captions
-    texts, images = split.distinct()
+    texts, images = split.distinct
     assert len(texts) == 76
     q, k = torch.randn(76, 4), torch.randn(15, 4)
     scored = Evaluation(split, Embeddings(q), Embeddings(k), lambda a, b, _: a.vectors @ b.vectors.T)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -12,16 +13,32 @@ class Regions(NamedTuple):
     row: int
 
 
+class Sketch(NamedTuple):
+    """A drawing, and how it is to be varied."""
+
+    file: str
+    traced: bool = False
+    """The file is a photo, from which the sketch is synthesised."""
+    keep: float = 1.0
+    """The share of the strokes that is drawn."""
+    jitter: float = 0.0
+    """The strength of a random affine map; 1 is TASK-former's."""
+    seed: int = 0
+    passing: bool = False
+    """It is drawn once only, so its features are not worth caching."""
+
+
 class Item(NamedTuple):
-    """One thing to embed: a picture (its absolute path) or its regions, a text, or both."""
+    """One thing to embed: any of a picture (its absolute path), a text, regions and a sketch."""
 
     image: str | None = None
     text: str | None = None
     regions: Regions | None = None
+    sketch: Sketch | None = None
 
     def files(self) -> tuple[str, ...]:
         """The picture files that it needs."""
-        return () if self.image is None else (self.image,)
+        return tuple(filter(None, (self.image, self.sketch and self.sketch.file)))
 
 
 class Sample(NamedTuple):
@@ -31,9 +48,15 @@ class Sample(NamedTuple):
     target: Item
     row: int = 0
     """Where the user finds this sample in the training file."""
+    labels: tuple[str, ...] = ()
+    """What the target shows."""
+    negatives: tuple[Item, ...] = ()
+    """Targets that are known to be wrong."""
+    subset: str = ""
+    """Which training file, where there are several."""
 
     def items(self) -> tuple[Item, ...]:
-        return self.query, self.target
+        return self.query, self.target, *self.negatives
 
 
 class Question(NamedTuple):
@@ -80,6 +103,7 @@ class Split:
     def has_answers(self) -> bool:
         return any(question.answers for task in self.tasks for question in task.questions)
 
+    @cached_property
     def distinct(self) -> tuple[list[Item], list[Item]]:
         """The distinct queries and the distinct targets of all tasks, in order of first use."""
         sides = [task.sides() for task in self.tasks]
@@ -89,5 +113,5 @@ class Split:
         )
 
     def items(self) -> Iterator[Item]:
-        for side in self.distinct():
+        for side in self.distinct:
             yield from side

@@ -32,7 +32,7 @@ class Evaluation:
         self.split, self._scorer = split, scorer
         self._sides = [
             (embeddings, {item: row for row, item in enumerate(items)})
-            for embeddings, items in zip((queries, targets), split.distinct(), strict=True)
+            for embeddings, items in zip((queries, targets), split.distinct, strict=True)
         ]
         self._device = queries.vectors.device
 

@@ -1,9 +1,9 @@
 """Pictures to the pixel tensors that a vision tower expects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -31,9 +31,12 @@ class Pixels:
     interpolation: str = "bicubic"
 
     def __call__(self, paths: Sequence[str]) -> Tokens:
+        return self.stack(open_image, paths)
+
+    def stack(self, draw: Callable[[Any], Image.Image], sources: Sequence[Any]) -> Tokens:
         threads = torch.get_num_threads()  # 1 inside a DataLoader worker
         with ThreadPoolExecutor(threads) as pool:
-            arrays = list(pool.map(lambda path: np.asarray(self.square(open_image(path))), paths))
+            arrays = list(pool.map(lambda source: np.asarray(self.square(draw(source))), sources))
         pixels = torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2).contiguous().float()
         mean, std = (torch.tensor(values).view(3, 1, 1) for values in (self.mean, self.std))
         return Tokens.of(pixels.div_(255).sub_(mean).div_(std))

@@ -1,6 +1,7 @@
 """A tower encodes one part of an item: a frozen stem, which the cache can replace, under a trained top."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -48,6 +49,8 @@ class Feed(NamedTuple):
     tokens: Tokens
     inverse: Tensor
     cached: bool
+    blank: int
+    """The place that stands for an absent input, or -1."""
 
 
 class Reader:
@@ -56,14 +59,15 @@ class Reader:
     Args:
         part: The field of :class:`Item` to read.
         preprocess: Turns that field's values into the tower's raw input.
+        blank: Makes the part optional. This value stands in where it is absent, and gets length 0.
     """
 
-    def __init__(self, part: str, preprocess: Callable[[Sequence[Any]], Tokens]) -> None:
-        self.part, self.preprocess = part, preprocess
+    def __init__(self, part: str, preprocess: Callable[[Sequence[Any]], Tokens], blank: Any = None) -> None:
+        self.part, self.preprocess, self.blank = part, preprocess, blank
         self.cache: FeatureCache | None = None
 
     def keys(self, items: Iterable[Item]) -> list[Any]:
-        keys = [getattr(item, self.part) for item in items]
+        keys = [self.blank if (key := getattr(item, self.part)) is None else key for item in items]
         require(
             None not in keys, f"The model reads each item's {self.part}, which this dataset does not give."
         )
@@ -73,12 +77,16 @@ class Reader:
         """A text that changes whenever the key's content does."""
         return key if self.part == "text" else file_identity(key)
 
+    def worth_caching(self, keys: Collection[Any]) -> list[Any]:
+        return list(keys)
+
     def __call__(self, items: Sequence[Item]) -> Feed:
         places: dict[Any, int] = {}
         inverse = torch.tensor([places.setdefault(key, len(places)) for key in self.keys(items)])
+        blank = places.get(self.blank, -1)
         if self.cache is not None and all(key in self.cache for key in places):
-            return Feed(Tokens.of(*self.cache.read(list(places))), inverse, cached=True)
-        return Feed(self.preprocess(list(places)), inverse, cached=False)
+            return Feed(Tokens.of(*self.cache.read(list(places))), inverse, True, blank)
+        return Feed(self.preprocess(list(places)), inverse, False, blank)
 
 
 class Tower(nn.Module):
@@ -105,7 +113,14 @@ class Tower(nn.Module):
     def forward(self, feed: Feed) -> Tokens:
         values, lengths, _ = self.top(feed.tokens if feed.cached else self.stem(feed.tokens))
         total = len(feed.inverse) * values.shape[1]
-        return Tokens(values.index_select(0, feed.inverse), lengths[feed.inverse], total)
+        lengths = lengths[feed.inverse] * (feed.inverse != feed.blank)
+        return Tokens(values.index_select(0, feed.inverse), lengths, total)
+
+    def reading(self, reader: Reader) -> "Tower":
+        """The same weights behind another reader."""
+        twin = copy(self)
+        twin.reader = reader
+        return twin
 
     @cached_property
     def frozen_digest(self) -> str:
@@ -118,11 +133,12 @@ class Tower(nn.Module):
 
     def fill_cache(self, items: Collection[Item], device: torch.device) -> None:
         """Store the stem's output for ``items``, in the precision that autocast is set to now."""
+        reader = self.reader
+        keys = reader.worth_caching(dict.fromkeys(reader.keys(items)))
         if self.settings is None:
             return
         precision = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
         fingerprint = digest(type(self).__name__, self.settings, self.frozen_digest, device.type, precision)
-        reader = self.reader
         if reader.cache is None or reader.cache.folder.name != fingerprint:
             reader.cache = FeatureCache(fingerprint)
 
@@ -132,8 +148,7 @@ class Tower(nn.Module):
             values, lengths, _ = self.stem(Tokens(raw.values.to(device), raw.lengths.to(device), raw.total))
             return [row[:length] for row, length in zip(values.cpu(), lengths.tolist(), strict=True)]
 
-        identities = {key: reader.identity(key) for key in dict.fromkeys(reader.keys(items))}
-        reader.cache.fill(identities, encode, f"{reader.part}s")
+        reader.cache.fill({key: reader.identity(key) for key in keys}, encode, f"{reader.part} features")
 
 
 class Backbone(nn.Module):
