@@ -7,18 +7,25 @@ from eigenlens.datamodules.flickr8k import Flickr8k
 from eigenlens.datamodules.karpathy import Karpathy
 from eigenlens.datamodules.pairs import Pairs
 from eigenlens.datamodules.regions import PrecomputedRegions
-from eigenlens.datamodules.scenes import ScenePairs, SceneTriplets
+from eigenlens.datamodules.scenes import ScenePairs, SceneSketches, SceneTriplets
+from eigenlens.datamodules.sketch_benchmarks import FSCOCO, COCOSketches, Flickr8kSketches
+from eigenlens.datamodules.sketches import Sketches
 from eigenlens.datamodules.triplets import Triplets
 
 __all__ = [
     "CIRR",
+    "FSCOCO",
+    "COCOSketches",
     "FashionIQ",
     "Flickr8k",
+    "Flickr8kSketches",
     "Karpathy",
     "Pairs",
     "PrecomputedRegions",
     "RetrievalData",
     "ScenePairs",
+    "SceneSketches",
     "SceneTriplets",
+    "Sketches",
     "Triplets",
 ]

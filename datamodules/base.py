@@ -90,8 +90,8 @@ class RetrievalData(LightningDataModule):
     def missing(self, what: str) -> str:
         """The message for a dataset that is not where it should be."""
         return (
-            f"{what} in {self.root}.\n{self.source}\nPoint --data.root at the dataset, or try the built-in one: "
-            "eigenlens fit --config experiments/scenes_rankvr.yaml"
+            f"{what} in {self.root}.\n{self.source}\nPoint --data.root at the dataset, or try the "
+            "built-in one: eigenlens fit --config experiments/scenes_rankvr.yaml"
         )
 
     def _split(self, name: str) -> Split | None:

@@ -76,6 +76,7 @@ class TrainBatches(Dataset[TrainBatch]):
         stored = [self.samples[index] for index in ids]
         samples = [self.augment(sample, rng) for sample in stored] if self.augment else stored
         queries, targets = [s.query for s in samples], [s.target for s in samples]
+        targets += [negative for sample in samples for negative in sample.negatives]
         decoys = {part: self._rows(self.queries, swap_part(queries, part)) for part in self.decoy_parts}
         return TrainBatch(
             self._rows(self.queries, queries),
@@ -90,8 +91,17 @@ class TrainBatches(Dataset[TrainBatch]):
     def _rows(self, readers: Readers, items: list[Item]) -> Rows:
         share = ceil(len(items) / self.process.count)
         mine = [items[(self.process.rank * share + at) % len(items)] for at in range(share)]
-        size = self.chunk_size or share
-        return Rows([_read(readers, mine[at : at + size]) for at in range(0, share, size)], len(items))
+        if self.chunk_size is None:
+            return Rows([_read(readers, mine)], None, len(items))
+        distinct = sorted(dict.fromkeys(mine), key=_length)
+        places = {item: place for place, item in enumerate(distinct)}
+        starts = range(0, len(distinct), self.chunk_size)
+        chunks = [_read(readers, distinct[at : at + self.chunk_size]) for at in starts]
+        return Rows(chunks, torch.tensor([places[item] for item in mine]), len(items))
+
+
+def _length(item: Item) -> tuple[bool, int]:
+    return item.image is not None, len(item.text or "")
 
 
 def swap_part(queries: Sequence[Item], part: str) -> list[Item]:

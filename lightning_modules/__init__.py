@@ -4,5 +4,6 @@ from eigenlens.lightning_modules.base import RetrievalModule
 from eigenlens.lightning_modules.rankvr import RankVR
 from eigenlens.lightning_modules.recipe import Recipe
 from eigenlens.lightning_modules.sagat import SAGAT
+from eigenlens.lightning_modules.taskformer import TASKFormer
 
-__all__ = ["SAGAT", "RankVR", "Recipe", "RetrievalModule"]
+__all__ = ["SAGAT", "RankVR", "Recipe", "RetrievalModule", "TASKFormer"]

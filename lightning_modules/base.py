@@ -7,18 +7,19 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from eigenlens.core.batches import Rows, Side, TrainBatch
 from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.errors import InputError, require
 from eigenlens.lightning_modules.distributed import gather_rows
 from eigenlens.lightning_modules.recipe import Recipe
+from eigenlens.lightning_modules.replay import replayed
 from eigenlens.lightning_modules.weights import TrainedWeights
-from eigenlens.losses import Loss, Plugin, Sizes, Step, Weigher
+from eigenlens.losses import Context, Loss, Plugin, Step, Weigher
 from eigenlens.networks import Backbone
 
 DECOY = "score_with_other_"
+_DTYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 class RetrievalModule(TrainedWeights):
@@ -70,6 +71,7 @@ class RetrievalModule(TrainedWeights):
         return self.score(queries, targets)
 
     def setup(self, stage: str) -> None:
+        self.backbone.use_precision(_DTYPES.get(self.trainer.precision, torch.float32))
         if stage != "fit":
             return
         require(self.losses, "There is no loss to train with. List one under model.losses.")
@@ -81,7 +83,7 @@ class RetrievalModule(TrainedWeights):
                 f"does not offer here. It offers: {', '.join(sorted(self.offers()))}.",
             )
             samples = self.trainer.datamodule.samples  # type: ignore[attr-defined]
-            plugin.build(Sizes(self.backbone.width, len(samples)))
+            plugin.build(Context(self.backbone.width, samples))
         self.train()  # pretrained parts arrive in evaluation mode
 
     def train(self, mode: bool = True) -> Self:
@@ -98,9 +100,12 @@ class RetrievalModule(TrainedWeights):
     def training_step(self, batch: TrainBatch) -> dict[str, Any]:
         # Seeding each step makes a resumed run draw what an unbroken one would.
         self._seed(batch.seed + 1 + self.global_rank)
-        queries, targets = self._embed_rows("query", batch.queries), self._embed_rows("target", batch.targets)
+        queries = self._embed_rows("query", batch.queries, batch.seed)
+        targets = self._embed_rows("target", batch.targets, batch.seed)
         with torch.no_grad():
-            decoys = {part: self._embed_rows("query", rows) for part, rows in batch.decoys.items()}
+            decoys = {
+                part: self._embed_rows("query", rows, batch.seed) for part, rows in batch.decoys.items()
+            }
         self._seed(batch.seed)  # from here on, every process computes the same
         with self.full_precision():
             queries, targets = self._perturb(queries), self._perturb(targets)
@@ -128,17 +133,20 @@ class RetrievalModule(TrainedWeights):
         else:
             torch.manual_seed(seed)
 
-    def _embed_rows(self, side: Side, rows: Rows) -> Embeddings:
-        parts = []
-        for chunk in rows.chunks:
-            if self.chunk_size is None or not torch.is_grad_enabled():
-                parts.append(self.embed(side, chunk))
-            else:
-                # Gradient caching: the backward pass replays one chunk at a time, with the same dropout.
-                # Each chunk casts the weights anew, or their gradients would be summed in half precision.
-                torch.clear_autocast_cache()
-                parts.append(checkpoint(self.embed, side, chunk, use_reentrant=False))
-        return gather_rows(self, Embeddings.cat(parts), rows.total)
+    def _embed_rows(self, side: Side, rows: Rows, seed: int) -> Embeddings:
+        towers = self.towers(side)
+        chunks = [{name: towers[name].stemmed(feed) for name, feed in chunk.items()} for chunk in rows.chunks]
+
+        def embed(number: int) -> Embeddings:
+            self._seed(hash((seed, self.global_rank, side == "query", number)))  # the same dropout twice
+            with self.mixed_precision():
+                return self.embed(side, chunks[number])
+
+        if self.recipe.chunk_size and torch.is_grad_enabled():
+            local = replayed(embed, len(chunks), list(self.trained_parameters().values()))
+        else:
+            local = Embeddings.cat([self.embed(side, chunk) for chunk in chunks])
+        return gather_rows(self, local if rows.inverse is None else local[rows.inverse], rows.total)
 
     def _perturb(self, embeddings: Embeddings) -> Embeddings:
         vectors = reduce(lambda x, loss: loss.perturb(x), self.losses.values(), embeddings.vectors)

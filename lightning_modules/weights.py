@@ -30,10 +30,8 @@ class TrainedWeights(RetrievalEncoder):
         require(parameters, "Every parameter is frozen, so there is nothing to train. Use `test` instead.")
         parts = {name for name, _ in self.named_modules()} | {name for name in vars(self) if name[0] != "_"}
         unknown = set(self.recipe.rates) - parts
-        require(
-            not unknown,
-            f"recipe.rates names {', '.join(unknown)}, but the module has {', '.join(dict(self.named_children()))}.",
-        )
+        known = ", ".join(dict(self.named_children()))
+        require(not unknown, f"recipe.rates names {', '.join(unknown)}, but the module has {known}.")
         # A fused step unscales 16-bit gradients itself, which is too late to clip them.
         fused = not (self.trainer.precision == "16-mixed" and self.trainer.gradient_clip_val)
         optimizer = self.recipe.optimizer(parameters, fused)

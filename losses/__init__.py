@@ -1,9 +1,11 @@
 """Loss and weigher plugins, and the spectral maths. Tensors in, tensors out."""
 
 from eigenlens.losses.asvc import KCL
-from eigenlens.losses.base import Loss, Plugin, RowLoss, Sizes, Weigher
+from eigenlens.losses.base import Context, Loss, Plugin, RowLoss, Weigher
+from eigenlens.losses.captions import Captioning
 from eigenlens.losses.contrastive import RCL, SSC, HardestHinge, InfoNCE
 from eigenlens.losses.gscp import GSCP, RankRegularizer
+from eigenlens.losses.labels import AsymmetricLabels
 from eigenlens.losses.reliability import Cosine, SignalWeigher, TextFit
 from eigenlens.losses.spectral import Spectrum, effective_rank, leave_one_out_erank
 from eigenlens.losses.step import Step
@@ -14,6 +16,9 @@ __all__ = [
     "KCL",
     "RCL",
     "SSC",
+    "AsymmetricLabels",
+    "Captioning",
+    "Context",
     "Cosine",
     "HardestHinge",
     "InfoNCE",
@@ -23,7 +28,6 @@ __all__ = [
     "RankRegularizer",
     "RowLoss",
     "SignalWeigher",
-    "Sizes",
     "Spectrum",
     "Step",
     "TextFit",

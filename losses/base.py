@@ -1,18 +1,22 @@
 """The two kinds of plugin: losses, and weighers that judge which rows to trust."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor, nn
 
 from eigenlens.core.errors import require
+from eigenlens.core.records import Sample
 from eigenlens.losses.step import Step
 
 
-class Sizes(NamedTuple):
+class Context(NamedTuple):
     """What a plugin may need to know before it creates parameters or per-sample state."""
 
     width: int
-    samples: int
+    """The length of an embedding."""
+    samples: Sequence[Sample]
+    """The training set after noise, which ``Step.ids`` indexes."""
 
 
 class Plugin(nn.Module):
@@ -21,7 +25,7 @@ class Plugin(nn.Module):
     needs: tuple[str, ...] = ()
     """The names in ``Step.extras`` that this plugin reads. A module that lacks one refuses to start."""
 
-    def build(self, sizes: Sizes) -> None:
+    def build(self, context: Context) -> None:
         """Create any trainable head or buffer. Both are checkpointed."""
 
     def start_epoch(self, epoch: int) -> None:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from eigenlens.core.errors import require
-from eigenlens.losses.base import Sizes, Weigher
+from eigenlens.losses.base import Context, Weigher
 from eigenlens.losses.step import Step
 
 
@@ -36,9 +36,11 @@ class SignalWeigher(Weigher):
     def signal(self, step: Step) -> Tensor:
         raise NotImplementedError
 
-    def build(self, sizes: Sizes) -> None:
+    def build(self, context: Context) -> None:
         if self.memory:
-            self.register_buffer("history", torch.zeros(sizes.samples, 2))  # decayed sum, decayed count
+            self.register_buffer(
+                "history", torch.zeros(len(context.samples), 2)
+            )  # decayed sum, decayed count
 
     def forward(self, step: Step) -> Tensor:
         z = z_score(self.signal(step))

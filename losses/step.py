@@ -53,6 +53,11 @@ class Step:
         positive = target_ids[: len(queries), None] == target_ids
         return cls(queries, targets, queries @ targets.T, temperature, positive, columns[: len(queries)])
 
+    @property
+    def own_targets(self) -> Tensor:
+        """(B, D): the targets without the hard negatives."""
+        return self.targets[: len(self.queries)]
+
     @cached_property
     def own(self) -> Tensor:
         """(B, M), true at each row's own target."""
@@ -82,17 +87,22 @@ class Step:
     @cached_property
     def spectrum(self) -> Spectrum:
         """The spectrum of the queries stacked on their own targets."""
-        return Spectrum(torch.cat([self.queries, self.targets[: len(self.queries)]]))
+        return Spectrum(torch.cat([self.queries, self.own_targets]))
 
     @cached_property
     def reversed(self) -> "Step":
         """The same batch with the targets retrieving the queries. Read it only after the weighing."""
         own = slice(len(self.queries))
         scores, positive = self.scores[:, own].T, self.positive[:, own].T
-        step = Step(self.targets[own], self.queries, scores, self.temperature, positive, self.ids)
+        step = Step(self.own_targets, self.queries, scores, self.temperature, positive, self.ids)
         step.reliability, step.weights = self.reliability, self.weights
         return step
 
     def mean(self, rows: Tensor) -> Tensor:
         """The weighted mean of per-row terms (B,)."""
         return (rows * self.weights).sum() / self.weights.sum().clamp(min=1e-6)
+
+    def mean_of_given(self, terms: Tensor, vectors: Tensor) -> Tensor:
+        """The weighted mean of terms (V, B), leaving out those whose vector (V, B, D) is absent, so zero."""
+        weights = self.weights * vectors.any(dim=2)
+        return (terms * weights).sum() / weights.sum().clamp(min=1e-6)

@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from eigenlens.losses.base import Sizes, Weigher
+from eigenlens.losses.base import Context, Weigher
 from eigenlens.losses.step import Step
 
 
@@ -25,9 +25,9 @@ class LossMixture(Weigher):
         super().__init__()
         self.warmup_epochs = warmup_epochs
 
-    def build(self, sizes: Sizes) -> None:
-        self.register_buffer("losses", torch.full((sizes.samples,), torch.nan))
-        self.register_buffer("clean", torch.ones(sizes.samples))
+    def build(self, context: Context) -> None:
+        self.register_buffer("losses", torch.full((len(context.samples),), torch.nan))
+        self.register_buffer("clean", torch.ones(len(context.samples)))
 
     def start_epoch(self, epoch: int) -> None:
         seen = self.losses.isfinite()

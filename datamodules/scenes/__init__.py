@@ -2,9 +2,10 @@
 
 from eigenlens.datamodules.pairs import Pairs
 from eigenlens.datamodules.scenes.writer import write_scenes, write_scenes_once
+from eigenlens.datamodules.sketches import Sketches
 from eigenlens.datamodules.triplets import Triplets
 
-__all__ = ["ScenePairs", "SceneTriplets", "write_scenes"]
+__all__ = ["ScenePairs", "SceneSketches", "SceneTriplets", "write_scenes"]
 
 
 class SceneTriplets(Triplets):
@@ -22,4 +23,15 @@ class ScenePairs(Pairs):
 
     def setup(self, stage: str) -> None:
         write_scenes_once(self.root)
+        super().setup(stage)
+
+
+class SceneSketches(Sketches):
+    """A scene, a generated sketch of its shapes, and a text that names only its colours."""
+
+    subfolder = "sketches"
+
+    def setup(self, stage: str) -> None:
+        write_scenes_once(self.root)
+        self.drawn_by = "synthetic"
         super().setup(stage)

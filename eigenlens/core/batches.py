@@ -19,6 +19,8 @@ class Rows(NamedTuple):
     """This process's share of one side of a batch, in the chunks that are embedded at once."""
 
     chunks: list[Inputs]
+    inverse: Tensor | None
+    """Each row's place in the chunks, if they hold the distinct rows in another order."""
     total: int
     """The number of rows over all processes."""
 
@@ -52,7 +54,7 @@ class Consumer(Protocol):
 
     @property
     def chunk_size(self) -> int | None:
-        """The most rows to embed at once."""
+        """The most rows to embed at once. Chunks are made of distinct rows of similar length."""
 
     @property
     def decoy_parts(self) -> Collection[str]:

@@ -22,7 +22,8 @@ class Embeddings:
         return len(self.vectors)
 
     def __getitem__(self, rows: Tensor | slice) -> "Embeddings":
-        return self.map(lambda tensor: tensor[rows])
+        # Unlike plain indexing, `index_select` sums the gradients of repeated rows in a fixed order.
+        return self.map(lambda x: x[rows] if isinstance(rows, slice) else x.index_select(0, rows))
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Embeddings":
         return Embeddings(function(self.vectors), {name: function(x) for name, x in self.extras.items()})

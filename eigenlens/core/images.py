@@ -1,5 +1,6 @@
 """Reading pictures as a person sees them, and finding the ones that cannot be read."""
 
+import os
 import warnings
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,18 @@ from eigenlens.core.files import digest, file_identity, write_text
 from eigenlens.core.progress import progress
 
 WHITE = (255, 255, 255)
+_FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
+
+
+def find_images(folder: Path) -> list[str]:
+    """Every picture under a folder, in order. Hidden files and folders, such as ``._x.jpg``, are not."""
+    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS}
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        visible = (Path(parent, name) for name in names if not name.startswith("."))
+        found += [str(path) for path in visible if path.suffix.lower() in suffixes]
+    return sorted(found)
 
 
 def open_image(path: str) -> Image.Image:

@@ -110,6 +110,8 @@ def _simplified(path: np.ndarray) -> np.ndarray:
     """Down to its corners, which are then rounded."""
     points = cv2.approxPolyDP(path.astype(np.float32), 1.2, closed=False)[:, 0]
     for _ in range(2):
-        cut = np.stack([0.75 * points[:-1] + 0.25 * points[1:], 0.25 * points[:-1] + 0.75 * points[1:]], axis=1)
+        cut = np.stack(
+            [0.75 * points[:-1] + 0.25 * points[1:], 0.25 * points[:-1] + 0.75 * points[1:]], axis=1
+        )
         points = np.concatenate([points[:1], cut.reshape(-1, 2), points[-1:]])
     return points

@@ -31,7 +31,8 @@ class Pixels:
     interpolation: str = "bicubic"
 
     def __call__(self, paths: Sequence[str]) -> Tokens:
-        return self.stack(open_image, paths)
+        """An empty path is a white picture."""
+        return self.stack(lambda path: open_image(path) if path else Image.new("RGB", (1, 1), WHITE), paths)
 
     def stack(self, draw: Callable[[Any], Image.Image], sources: Sequence[Any]) -> Tokens:
         threads = torch.get_num_threads()  # 1 inside a DataLoader worker

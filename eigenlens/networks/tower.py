@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 import xxhash
+from lightning.fabric.utilities import move_data_to_device
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
@@ -39,6 +40,11 @@ class Tokens(NamedTuple):
         return torch.arange(self.values.shape[1], device=self.lengths.device) < self.lengths[:, None]
 
     @property
+    def present(self) -> Tensor:
+        """(N, 1), false where an optional part is absent."""
+        return self.lengths[:, None] > 0
+
+    @property
     def pooled(self) -> Tensor:
         return normalize(self.values[:, 0].float(), dim=-1)
 
@@ -66,6 +72,10 @@ class Reader:
         self.part, self.preprocess, self.blank = part, preprocess, blank
         self.cache: FeatureCache | None = None
 
+    def optional(self) -> "Reader":
+        """The same, with an empty text or no picture counting as absent."""
+        return Reader(self.part, self.preprocess, blank="")
+
     def keys(self, items: Iterable[Item]) -> list[Any]:
         keys = [self.blank if (key := getattr(item, self.part)) is None else key for item in items]
         require(
@@ -75,7 +85,7 @@ class Reader:
 
     def identity(self, key: Any) -> str:
         """A text that changes whenever the key's content does."""
-        return key if self.part == "text" else file_identity(key)
+        return key if self.part == "text" else key and file_identity(key)
 
     def worth_caching(self, keys: Collection[Any]) -> list[Any]:
         return list(keys)
@@ -110,8 +120,11 @@ class Tower(nn.Module):
         """The trained stage."""
         return hidden
 
+    def stemmed(self, feed: Feed) -> Feed:
+        return feed if feed.cached else feed._replace(tokens=self.stem(feed.tokens), cached=True)
+
     def forward(self, feed: Feed) -> Tokens:
-        values, lengths, _ = self.top(feed.tokens if feed.cached else self.stem(feed.tokens))
+        values, lengths, _ = self.top(self.stemmed(feed).tokens)
         total = len(feed.inverse) * values.shape[1]
         lengths = lengths[feed.inverse] * (feed.inverse != feed.blank)
         return Tokens(values.index_select(0, feed.inverse), lengths, total)
@@ -144,8 +157,7 @@ class Tower(nn.Module):
 
         @torch.no_grad()
         def encode(keys: Sequence[Any]) -> list[Tensor]:
-            raw = reader.preprocess(keys)
-            values, lengths, _ = self.stem(Tokens(raw.values.to(device), raw.lengths.to(device), raw.total))
+            values, lengths, _ = self.stem(move_data_to_device(reader.preprocess(keys), device))
             return [row[:length] for row, length in zip(values.cpu(), lengths.tolist(), strict=True)]
 
         reader.cache.fill({key: reader.identity(key) for key in keys}, encode, f"{reader.part} features")
@@ -162,3 +174,6 @@ class Backbone(nn.Module):
     @property
     def image_width(self) -> int:
         return self.width
+
+    def use_precision(self, dtype: torch.dtype) -> None:
+        """Called once it is known in which type matrices will be multiplied."""

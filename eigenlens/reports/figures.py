@@ -86,6 +86,18 @@ def edges(pairs: Sequence[tuple[Image.Image, Sequence[str], np.ndarray]]) -> Fig
     return figure
 
 
+def completeness(table: pd.DataFrame, sketches: str) -> Figure:
+    """From the columns study (strokes or words), percent_kept and one per recall."""
+    figure, axes = panels(2)
+    for axis, (study, rows) in zip(axes, table.groupby("study"), strict=True):
+        for colour, name in zip(PALETTE, rows.filter(like="recall@"), strict=False):
+            axis.plot(rows.percent_kept, rows[name], "o-", color=colour, label=name)
+        axis.set(xlabel=f"% of the {study} kept", ylabel="recall (%)", ylim=(0, None))
+    axes[0].legend(frameon=False)
+    figure.suptitle(f"Sketch + text, with {sketches} sketches")
+    return figure
+
+
 def results(summary: pd.DataFrame, title: str) -> Figure:
     """One panel per dataset and metric, from the columns dataset, metric, row, column, mean and std."""
     groups = list(summary.groupby(["dataset", "metric"], sort=False))

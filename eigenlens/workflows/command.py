@@ -172,6 +172,7 @@ class Command(LightningCLI):
         self.model.on_load_checkpoint(checkpoint)
         self.model.load_state_dict(checkpoint["state_dict"])
         self.model.trainer = self.trainer
+        self.model.setup("predict")
         return self.model.to(self.trainer.strategy.root_device).eval()
 
     def execute(self, wait: bool = False) -> list[Path]:

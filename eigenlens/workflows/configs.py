@@ -150,6 +150,10 @@ def _foreign(value: Any, key: str = "") -> Iterator[str]:
     elif isinstance(value, list):
         for entry in value:
             yield from _foreign(entry, key)
-    elif isinstance(value, str) and key not in _NAMES:
+    elif isinstance(value, str) and key in _NAMES:
+        yield from [f"{key}: {value}"] * ("${" in value)
+    elif isinstance(value, str):
         if not (_OURS if key.endswith("class_path") else _WORD).fullmatch(value) or Path(value).is_file():
             yield f"{key}: {value}"
+    elif value and key.endswith("trust_remote_code"):
+        yield f"{key}: {value}"

@@ -103,8 +103,9 @@ class RunFolder:
                 f"{self.path} already has {', '.join(taken)}, but is not a run folder. Choose another.",
             )
         elif theirs != settings and (self.checkpoint.exists() or self._results.exists()):
+            changed = first_few(differences(theirs, settings))
             raise InputError(
-                f"{self.path} holds another run, which differs in:\n{first_few(differences(theirs, settings))}\n"
+                f"{self.path} holds another run, which differs in:\n{changed}\n"
                 "Choose another --trainer.default_root_dir, or leave it out."
             )
 
