@@ -5,9 +5,10 @@ from eigenlens.datamodules.cirr import CIRR
 from eigenlens.datamodules.fashioniq import FashionIQ
 from eigenlens.datamodules.flickr8k import Flickr8k
 from eigenlens.datamodules.karpathy import Karpathy
+from eigenlens.datamodules.mmeb import MMEB
 from eigenlens.datamodules.pairs import Pairs
 from eigenlens.datamodules.regions import PrecomputedRegions
-from eigenlens.datamodules.scenes import ScenePairs, SceneSketches, SceneTriplets
+from eigenlens.datamodules.scenes import SceneMMEB, ScenePairs, SceneSketches, SceneTriplets
 from eigenlens.datamodules.sketch_benchmarks import FSCOCO, COCOSketches, Flickr8kSketches
 from eigenlens.datamodules.sketches import Sketches
 from eigenlens.datamodules.triplets import Triplets
@@ -15,6 +16,7 @@ from eigenlens.datamodules.triplets import Triplets
 __all__ = [
     "CIRR",
     "FSCOCO",
+    "MMEB",
     "COCOSketches",
     "FashionIQ",
     "Flickr8k",
@@ -23,6 +25,7 @@ __all__ = [
     "Pairs",
     "PrecomputedRegions",
     "RetrievalData",
+    "SceneMMEB",
     "ScenePairs",
     "SceneSketches",
     "SceneTriplets",

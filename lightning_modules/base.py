@@ -54,17 +54,13 @@ class RetrievalModule(TrainedWeights):
         return [*self.losses.values(), *self.weighers.values()]
 
     @property
-    def chunk_size(self) -> int | None:
-        return self.recipe.chunk_size
-
-    @property
     def decoy_parts(self) -> list[str]:
         needs = {need for plugin in self.plugins for need in plugin.needs}
         return sorted(need.removeprefix(DECOY) for need in needs if need.startswith(DECOY))
 
     def offers(self) -> set[str]:
-        """The extras that plugins may ask of this module."""
-        return {DECOY + part for part in self.towers("query")}
+        """What plugins may ask of this module."""
+        return {"scores_from_vectors", *(DECOY + part for part in self.towers("query"))}
 
     def train_scores(self, queries: Embeddings, targets: Embeddings, positive: Tensor) -> Tensor:
         """The scores that the losses see."""

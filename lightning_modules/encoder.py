@@ -33,6 +33,11 @@ class RetrievalEncoder(LightningModule):
         """The latest metrics of every evaluated split."""
         self.validated_at: int | None = None
 
+    @property
+    def chunk_size(self) -> int | None:
+        """The most rows to embed at once."""
+        return None
+
     def protocol(self) -> dict[str, object]:
         """What about this model's scoring makes its figures incomparable with others."""
         return {}
@@ -40,6 +45,10 @@ class RetrievalEncoder(LightningModule):
     def towers(self, side: Side) -> Mapping[str, Tower]:
         """The towers that read one side. Their outputs are the keyword arguments of its ``embed`` method."""
         raise NotImplementedError
+
+    def gallery_item(self, image: str) -> Item:
+        """A picture as a target."""
+        return Item(image)
 
     embed_queries: Any
     embed_targets: Any
@@ -65,10 +74,15 @@ class RetrievalEncoder(LightningModule):
         return self.embed_queries(**features) if side == "query" else self.embed_targets(**features)
 
     def embed_items(self, side: Side, items: Sequence[Item]) -> Embeddings:
-        """Embed one batch of items for inference, outside the Trainer's loops."""
-        inputs = {name: read(items) for name, read in self.readers(side).items()}
+        """Embed items for inference, outside the Trainer's loops."""
+        parts, size = [], self.chunk_size or 128
         with self._evaluating(), self.mixed_precision():
-            return self.embed(side, self.transfer_batch_to_device(inputs, self.device, 0))
+            for start in range(0, len(items), size):
+                inputs = {
+                    name: read(items[start : start + size]) for name, read in self.readers(side).items()
+                }
+                parts.append(self.embed(side, self.transfer_batch_to_device(inputs, self.device, 0)))
+        return Embeddings.cat(parts)
 
     def mixed_precision(self) -> AbstractContextManager[Any]:
         """The Trainer's precision, for work that Lightning does not wrap in it."""
@@ -79,13 +93,14 @@ class RetrievalEncoder(LightningModule):
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
-        training = self.training
-        self.eval()
+        if training := self.training:  # switching visits every layer, which would slow a search
+            self.eval()
         try:
             with torch.no_grad():
                 yield
         finally:
-            self.train(training)
+            if training:
+                self.train()
 
     def validation_step(self, batch: EvalBatch) -> None:
         self._embedded[batch.side][batch.start] = self.embed(batch.side, batch.inputs)

@@ -51,6 +51,9 @@ class RankVR(RetrievalModule):
         image = {"image": self.backbone.image}
         return image | {"text": self.backbone.text} if side == "query" else image
 
+    def offers(self) -> set[str]:
+        return super().offers() - (set() if self.head else {"scores_from_vectors"})
+
     def embed_queries(self, image: Tokens, text: Tokens) -> Embeddings:
         return self.composer.query(image, text)
 

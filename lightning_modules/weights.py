@@ -22,6 +22,10 @@ class TrainedWeights(RetrievalEncoder):
         self._average: WeightAverage | None = None
         self._restored_average: dict[str, Tensor] = {}
 
+    @property
+    def chunk_size(self) -> int | None:
+        return self.recipe.chunk_size
+
     def trained_parameters(self) -> dict[str, nn.Parameter]:
         return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
 
@@ -32,8 +36,8 @@ class TrainedWeights(RetrievalEncoder):
         unknown = set(self.recipe.rates) - parts
         known = ", ".join(dict(self.named_children()))
         require(not unknown, f"recipe.rates names {', '.join(unknown)}, but the module has {known}.")
-        # A fused step unscales 16-bit gradients itself, which is too late to clip them.
-        fused = not (self.trainer.precision == "16-mixed" and self.trainer.gradient_clip_val)
+        # A fused step may unscale gradients itself, so in mixed precision Lightning refuses to clip them.
+        fused = not (self.trainer.precision.endswith("mixed") and self.trainer.gradient_clip_val)
         optimizer = self.recipe.optimizer(parameters, fused)
         scheduler = self.recipe.scheduler(optimizer, self.trainer.estimated_stepping_batches)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}

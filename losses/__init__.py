@@ -4,6 +4,7 @@ from eigenlens.losses.asvc import KCL
 from eigenlens.losses.base import Context, Loss, Plugin, RowLoss, Weigher
 from eigenlens.losses.captions import Captioning
 from eigenlens.losses.contrastive import RCL, SSC, HardestHinge, InfoNCE
+from eigenlens.losses.fanoise import NoisyInfoNCE
 from eigenlens.losses.gscp import GSCP, RankRegularizer
 from eigenlens.losses.labels import AsymmetricLabels
 from eigenlens.losses.reliability import Cosine, SignalWeigher, TextFit
@@ -24,6 +25,7 @@ __all__ = [
     "InfoNCE",
     "Loss",
     "LossMixture",
+    "NoisyInfoNCE",
     "Plugin",
     "RankRegularizer",
     "RowLoss",

@@ -23,7 +23,7 @@ class Plugin(nn.Module):
     """What losses and weighers have in common."""
 
     needs: tuple[str, ...] = ()
-    """The names in ``Step.extras`` that this plugin reads. A module that lacks one refuses to start."""
+    """What the module must offer, such as names in ``Step.extras``. One that lacks any refuses to start."""
 
     def build(self, context: Context) -> None:
         """Create any trainable head or buffer. Both are checkpointed."""

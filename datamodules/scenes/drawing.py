@@ -47,6 +47,12 @@ def picture(scene: Scene, rng: np.random.Generator) -> Image.Image:
     return image.reduce(_FINE)
 
 
+def close_up(colour: str, shape: str) -> Image.Image:
+    """One thing, cut out."""
+    quarter = picture(frozenset([Thing(PLACES[0], shape, colour, "large")]), np.random.default_rng(0))
+    return quarter.resize((SIZE, SIZE), box=(0, 0, 0.54 * SIZE, 0.54 * SIZE))
+
+
 def sketch(scene: Scene, rng: np.random.Generator) -> Image.Image:
     """One wobbly stroke around each thing."""
     image = Image.new("L", (SIZE * _FINE,) * 2, 255)

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from eigenlens.core.errors import require
 from eigenlens.core.progress import progress
-from eigenlens.datamodules.scenes import drawing, world
+from eigenlens.datamodules.scenes import drawing, tasks, world
 
 FAMILIES = {"train": 200, "val": 40, "test": 80}
 
@@ -26,14 +26,15 @@ def write_scenes(folder: Path, families: Mapping[str, int] = FAMILIES, seed: int
     require(not _is_occupied(folder), f"{folder} is not empty. Scenes needs a new or empty folder.")
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
-    for name in ("images", "drawings", "pairs", "sketches"):
+    for name in ("images", "drawings", "close-ups", "pairs", "sketches"):
         (partial / name).mkdir(parents=True)
     rng, names = random.Random(seed), dict[world.Scene, str]()
     for split, count in families.items():
         first = len(names)
-        triplets = []
+        triplets, members = [], []
         for _ in range(count):
-            for pair in world.edits(_new_family(names, rng)):
+            members.append(_new_family(names, rng))
+            for pair in world.edits(members[-1]):
                 reference, target = (f"images/{names[scene]}" for scene in pair)
                 triplets.append(
                     {"reference": reference, "text": world.edit_text(*pair, rng), "target": target}
@@ -47,6 +48,9 @@ def write_scenes(folder: Path, families: Mapping[str, int] = FAMILIES, seed: int
             sketches.append({"image": image, "text": text, "sketch": f"../drawings/{name}", "labels": labels})
         for place, rows in ((".", triplets), ("pairs", pairs), ("sketches", sketches)):
             pd.DataFrame(rows).to_csv(partial / place / f"{split}.csv", index=False)
+        tasks.write_tasks(partial, split, members, names)
+    for colour, shape in tasks.CLOSE_UPS:
+        drawing.close_up(colour, shape).save(partial / "close-ups" / f"{colour}-{shape}.png")
     jitter = np.random.default_rng(seed)
     for scene, name in progress(names.items(), "Drawing Scenes", unit="scene"):
         drawing.picture(scene, jitter).save(partial / "images" / name, compress_level=1)

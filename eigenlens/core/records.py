@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+IMAGE_MARK = "<|image_1|>"
+"""Where the picture stands in an MMEB text."""
+
 
 class Regions(NamedTuple):
     """One image's precomputed region features: a row of a ``.npy`` file."""

@@ -5,5 +5,6 @@ from eigenlens.networks.clip import OpenClip
 from eigenlens.networks.graph import PairGraph
 from eigenlens.networks.regions import RegionFeatures
 from eigenlens.networks.tower import Backbone
+from eigenlens.networks.vlm import VLM
 
-__all__ = ["Backbone", "Blip2", "OpenClip", "PairGraph", "RegionFeatures"]
+__all__ = ["VLM", "Backbone", "Blip2", "OpenClip", "PairGraph", "RegionFeatures"]

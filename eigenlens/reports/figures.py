@@ -98,6 +98,20 @@ def completeness(table: pd.DataFrame, sketches: str) -> Figure:
     return figure
 
 
+def scalings(singular: np.ndarray, noise: Mapping[str, np.ndarray], alpha: float) -> Figure:
+    """A batch's singular values, and for each scaling the size of the noise along those directions."""
+    figure, (sizes, ratios) = panels(2)
+    directions = np.arange(1, len(singular) + 1)
+    sizes.semilogy(directions, singular, color="black", label="queries")
+    for colour, (name, size) in zip(PALETTE, noise.items(), strict=False):
+        sizes.semilogy(directions, size, color=colour, label=f"{name} noise")
+        ratios.plot(directions, 20 * np.log10(singular / size), color=colour)
+    sizes.set(xlabel="direction", ylabel="singular value", title=f"Spectrum of a batch, α = {alpha:g}")
+    ratios.set(xlabel="direction", ylabel="dB", title="Signal-to-noise ratio")
+    sizes.legend(frameon=False)
+    return figure
+
+
 def results(summary: pd.DataFrame, title: str) -> Figure:
     """One panel per dataset and metric, from the columns dataset, metric, row, column, mean and std."""
     groups = list(summary.groupby(["dataset", "metric"], sort=False))

@@ -31,7 +31,7 @@ _TRAINER = (
     "gradient_clip_algorithm",
     "fast_dev_run",
 )
-_NOT_DATA = ("root", "cache", "num_workers")
+_NOT_DATA = ("root", "cache", "num_workers", "download")
 
 
 def result_settings(config: dict[str, Any], data_digest: str) -> dict[str, Any]:

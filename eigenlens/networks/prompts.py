@@ -1,0 +1,57 @@
+"""MMEB texts, whose mark says where the picture stands, as the input of a text tower."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from eigenlens.core.records import IMAGE_MARK, Item
+from eigenlens.networks.tower import Reader, Tokens
+
+SLOT = -1
+"""The token that the picture's features replace."""
+
+
+class UnmarkedReader(Reader):
+    """For a model that reads the picture apart. A text that is only the mark counts as absent."""
+
+    def __init__(self, reader: Reader) -> None:
+        super().__init__("text", reader.preprocess, blank="")
+
+    def keys(self, items: Iterable[Item]) -> list[str]:
+        return [text.replace(IMAGE_MARK, "").strip() for text in super().keys(items)]
+
+
+class PromptReader(Reader):
+    """Token ids with one ``SLOT`` if the item has a picture, and none if it has not.
+
+    Args:
+        encode: Turns a text with at most one mark into ids.
+        special: Ids that are never cut.
+        length: Longer texts lose their last words, but keep their final token, which is pooled.
+    """
+
+    def __init__(self, encode: Callable[[str], list[int]], special: Collection[int], length: int) -> None:
+        super().__init__("text", self._tokens)
+        self.encode, self.special, self.length = encode, {SLOT, *special}, length
+
+    def keys(self, items: Iterable[Item]) -> list[str]:
+        return [prompt(item) for item in items]
+
+    def _tokens(self, prompts: Sequence[str]) -> Tokens:
+        rows = [torch.tensor(self._shortened(self.encode(text))) for text in prompts]
+        return Tokens.of(pad_sequence(rows, batch_first=True), torch.tensor([len(row) for row in rows]))
+
+    def _shortened(self, ids: list[int]) -> list[int]:
+        words = [at for at, token in enumerate(ids[:-1]) if token not in self.special]
+        cut = set(words[::-1][: max(0, len(ids) - self.length)])
+        return [token for at, token in enumerate(ids) if at not in cut]
+
+
+def prompt(item: Item) -> str:
+    """The item's text, marked once if it has a picture. It is never empty, since a token must be pooled."""
+    before, mark, after = (item.text or "").partition(IMAGE_MARK)
+    after = after.replace(IMAGE_MARK, "")
+    if not item.image:
+        return before + after or "\n"
+    return before + mark + after if mark else f"{IMAGE_MARK}\n{before}"

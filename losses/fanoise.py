@@ -1,0 +1,72 @@
+"""FANoise: noise on the embeddings that follows the batch's own spectrum."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from eigenlens.core.errors import require
+from eigenlens.losses.contrastive import InfoNCE
+
+POWERS = {"uniform": 0.0, "sublinear": 0.5, "linear": 1.0}
+
+
+class NoisyInfoNCE(InfoNCE):
+    """InfoNCE after noising the queries and the targets, each along its own singular directions.
+
+    With X = U diag(s) Vᵀ (m × n) and w = sᵖ / mean(sᵖ), X̃ = X + (α/√n) G diag(w) Vᵀ. The other losses
+    of the step see the noised vectors too.
+
+    Args:
+        weight: The factor of this term in the total.
+        symmetric: Average with the direction in which targets retrieve queries.
+        alpha: α. A row's noise has a length of about α √(min(m, n) / n).
+        scaling: ``uniform`` (p = 0), ``sublinear`` (½) or ``linear`` (1). ``isotropic`` is the baseline
+            that ignores the spectrum: (α/√n) G in all n directions.
+    """
+
+    needs = ("scores_from_vectors",)
+
+    def __init__(
+        self,
+        weight: float = 1.0,
+        symmetric: bool = False,
+        alpha: float = 0.1,
+        scaling: Literal["sublinear", "linear", "uniform", "isotropic"] = "sublinear",
+    ) -> None:
+        super().__init__(weight, symmetric)
+        require(alpha >= 0, f"alpha must be 0 or more, not {alpha}.")
+        self.alpha, self.scaling = alpha, scaling
+
+    def perturb(self, vectors: Tensor) -> Tensor:
+        if not (self.training and self.alpha):
+            return vectors
+        isotropic = self.scaling == "isotropic"
+        noise = torch.randn_like(vectors) if isotropic else adaptive_noise(vectors, POWERS[self.scaling])
+        return vectors + noise * (self.alpha / vectors.shape[1] ** 0.5)
+
+
+def direction_weights(singular: Tensor, power: float, size: int) -> Tensor:
+    """w for the singular values of a matrix whose longer side is ``size``; 0 beyond its numerical rank."""
+    counts = singular > singular.max() * size * torch.finfo(torch.float32).eps
+    powers = singular.pow(power) * counts
+    return powers * counts.sum() / powers.sum().clamp(min=1e-30)
+
+
+@torch.no_grad()
+def adaptive_noise(x: Tensor, power: float) -> Tensor:
+    """A draw of G diag(w) Vᵀ for rows ``x``, from the smaller Gram matrix instead of the SVD.
+
+    G is drawn in a fixed basis and turned into the eigenvectors', so their signs do not matter.
+    """
+    wide = len(x) <= x.shape[1]
+    rows = x.float().nan_to_num(0, 0, 0)  # eigh raises on NaN, which is the loss's to report
+    with torch.autocast(x.device.type, enabled=False):
+        exact = rows.double() if wide else rows.double().T
+        values, vectors = torch.linalg.eigh(exact @ exact.T)
+        singular = values.clamp(min=0).sqrt()
+        weights = direction_weights(singular, power, max(x.shape))
+        if wide:  # Vᵀ = diag(1/s) Uᵀ X
+            weights = weights / singular.clamp(min=1e-30)
+        noise = torch.randn(len(x), len(values), device=x.device) @ ((vectors * weights) @ vectors.T).float()
+        return (noise @ rows if wide else noise).to(x.dtype)
