@@ -1,7 +1,6 @@
 """What ``predict`` writes for a dataset that has no submission format of its own."""
 
 import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,18 +12,15 @@ Ranking = Callable[[Task, int], list[list[tuple[Item, float]]]]
 
 def write_top_results(split: Split, top: Ranking, root: Path, folder: Path) -> Path:
     """One JSON line per query, with its best results and their scores."""
-
-    def describe(item: Item) -> dict[str, str]:
-        image = {"image": os.path.relpath(item.image, root)} if item.image else {}
-        if item.regions:
-            image = {"regions": f"{Path(item.regions.file).name}[{item.regions.row}]"}
-        return image if item.text is None else image | {"text": item.text}
-
     lines = []
     for task in split.tasks:
         for question, found in zip(task.questions, top(task, max(task.ks)), strict=True):
-            results = [describe(item) | {"score": round(score, 5)} for item, score in found]
-            line = {"task": task.prefix.rstrip("_"), "query": describe(question.query), "results": results}
+            results = [item.describe(root) | {"score": round(score, 5)} for item, score in found]
+            line = {
+                "task": task.prefix.rstrip("_"),
+                "query": question.query.describe(root),
+                "results": results,
+            }
             lines.append(json.dumps(line, ensure_ascii=False) + "\n")
     path = folder / f"predictions_{split.name}.jsonl"
     write_text(path, "".join(lines))

@@ -8,13 +8,13 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from eigenlens.core.batches import EvalBatch, Inputs, Readers, Side
+from eigenlens.core.batches import EvalBatch, Inputs, Side
 from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.errors import require
 from eigenlens.core.records import Item
 from eigenlens.lightning_modules.distributed import join_batches
 from eigenlens.metrics.evaluation import Evaluation
-from eigenlens.networks.tower import Tokens, Tower
+from eigenlens.networks.tower import Reader, Tokens, Tower
 
 
 class RetrievalEncoder(LightningModule):
@@ -61,7 +61,7 @@ class RetrievalEncoder(LightningModule):
         """The scores by which ``gallery`` is ranked. With ``reverse``, the gallery holds the queries."""
         return self.score(gallery, asked).T if reverse else self.score(asked, gallery)
 
-    def readers(self, side: Side) -> Readers:
+    def readers(self, side: Side) -> dict[str, Reader]:
         return {name: tower.reader for name, tower in self.towers(side).items()}
 
     def fill_cache(self, side: Side, items: Collection[Item]) -> None:

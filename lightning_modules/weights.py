@@ -68,7 +68,7 @@ class TrainedWeights(RetrievalEncoder):
         self.use_average(True)
         self._average = None
 
-    def _frozen_digest(self) -> str:
+    def frozen_digest(self) -> str:
         return digest([tower.frozen_digest for tower in self.modules() if isinstance(tower, Tower)])
 
     def _frozen_names(self) -> set[str]:
@@ -84,11 +84,11 @@ class TrainedWeights(RetrievalEncoder):
             state |= averaged
             checkpoint["live_weights"] = live
         checkpoint["state_dict"] = state
-        checkpoint["frozen_digest"] = self._frozen_digest()
+        checkpoint["frozen_digest"] = self.frozen_digest()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         require(
-            checkpoint["frozen_digest"] == self._frozen_digest(),
+            checkpoint["frozen_digest"] == self.frozen_digest(),
             "The checkpoint was trained on other frozen weights than the backbone has now. "
             "Point model.backbone at the weights that it was trained on.",
         )

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from eigenlens.datamodules.scenes import write_scenes
-from tests import tiny
+from tests import tiny, tiny_vlms
 from tests.running import Runner
 
 
@@ -15,6 +15,9 @@ from tests.running import Runner
 def session_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EIGENLENS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(
+            "transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path_factory.mktemp("code"))
+        )
         yield
 
 
@@ -41,6 +44,12 @@ def tiny_blip2(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def backbones(tiny_clip, tiny_blip2, tmp_path_factory):
+    vlm = tiny_vlms.save("smolvlm", tmp_path_factory.mktemp("vlm"))
+    return {"OpenClip": tiny_clip, "RegionFeatures": tiny_clip, "Blip2": tiny_blip2, "VLM": vlm}
+
+
+@pytest.fixture(scope="session")
 def data(tmp_path_factory):
     """A folder like `data/`, with a tiny copy of every dataset in its true layout."""
     root = tmp_path_factory.mktemp("data")
@@ -50,9 +59,9 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
-def run(tiny_clip, tiny_blip2, data, capsys, monkeypatch):
+def run(backbones, data, capsys, monkeypatch):
     monkeypatch.setattr("eigenlens.datamodules.folds.FOLD", 3)  # the tiny COCO has 15 test images
-    return Runner(tiny_clip, tiny_blip2, data, capsys)
+    return Runner(backbones, data, capsys)
 
 
 @pytest.fixture(scope="session")

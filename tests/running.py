@@ -10,7 +10,18 @@ import torch
 from eigenlens.cli import main
 from eigenlens.workflows.configs import find_config, read_yaml
 
-STAND_INS = {"triplets": "scenes", "pairs": "scenes/pairs"}
+STAND_INS = {"triplets": "scenes", "pairs": "scenes/pairs", "sketches": "scenes/sketches"}
+MODULES = ["scenes_rankvr", "scenes_sagat", "scenes_taskformer", "scenes_fanoise"]
+"""An experiment for each of the four."""
+SMALLER = {
+    "VLM": ["--model.backbone.image_size", 32, "--data.train_rows", 6, "--data.eval_rows", 3],
+    "TASKFormer": [
+        "--model.losses.caption.init_args.width",
+        16,
+        "--model.losses.caption.init_args.layers",
+        1,
+    ],
+}
 
 
 def results(folder):
@@ -28,28 +39,24 @@ def assert_same_weights(first, second, tolerance=0.0):
 
 
 class Runner:
-    def __init__(self, clip, blip2, data, capsys):
-        self.backbones = {"OpenClip": clip, "RegionFeatures": clip, "Blip2": blip2}
-        self.data, self.capsys, self.numbers = data, capsys, count()
+    def __init__(self, backbones, data, capsys):
+        self.backbones, self.data, self.capsys, self.numbers = backbones, data, capsys, count()
 
     def arguments(self, experiment, *flags, method=None, command="fit"):
         config = read_yaml(find_config(f"experiments/{experiment}.yaml"))
-        backbone = config["model"]["init_args"]["backbone"]["class_path"].rpartition(".")[2]
+        module, backbone = (
+            entry["class_path"].rpartition(".")[2]
+            for entry in (config["model"], config["model"]["init_args"]["backbone"])
+        )
         folder = Path(config["data"]["init_args"]["root"]).name
         arguments = [command, "--config", f"experiments/{experiment}.yaml"]
         arguments += ["--config", f"experiments/methods/{method}.yaml"] if method else []
-        arguments += ["--model.backbone.name", self.backbones[backbone]]
+        arguments += ["--model.backbone.name", self.backbones[backbone], *SMALLER.get(backbone, [])]
+        arguments += SMALLER.get(module, []) if command == "fit" and not method else []
         arguments += ["--data.root", self.data / STAND_INS.get(folder, folder), "--data.batch_size", 16]
-        arguments += [
-            "--trainer.max_epochs",
-            2,
-            "--trainer.precision",
-            "32-true",
-            "--trainer.accelerator",
-            "cpu",
-        ]
-        arguments += ["--trainer.enable_progress_bar", "false", "--trainer.log_every_n_steps", 1]
-        return [str(argument) for argument in [*arguments, *flags]]
+        arguments += ["--trainer.max_epochs", 2, "--trainer.precision", "32-true"]
+        arguments += ["--trainer.accelerator", "cpu", "--trainer.enable_progress_bar", "false"]
+        return [str(argument) for argument in [*arguments, "--trainer.log_every_n_steps", 1, *flags]]
 
     def __call__(self, *arguments):
         """Run a command and return what it printed."""
@@ -61,7 +68,10 @@ class Runner:
         """Run an experiment in a new folder, and return that."""
         folder = Path(f"run{next(self.numbers)}")
         plain = [] if figures else ["--trainer.callbacks", "[]"]
-        self(*self.arguments(experiment, *plain, "--trainer.default_root_dir", folder, *flags, **options))
+        with pytest.MonkeyPatch.context() as patch:
+            if not figures:  # drawing takes longer than the training
+                patch.setattr("eigenlens.workflows.command.write_report", lambda *_: None)
+            self(*self.arguments(experiment, *plain, "--trainer.default_root_dir", folder, *flags, **options))
         return folder
 
     def fails(self, *arguments):

@@ -34,6 +34,8 @@ def test_every_experiment_trains_and_its_checkpoint_scores_the_same(run, experim
         "checkpoints/last.ckpt",
         "figures/spectra.png",
         "figures/noise.png",
+        "figures/curves.png",
+        "report.html",
     }
     trained = results(folder)
     assert (trained["format"], trained["protocol"]["noise_ratio"]) == (1, 0.2)

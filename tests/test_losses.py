@@ -12,12 +12,12 @@ from eigenlens.losses import (
     KCL,
     RCL,
     SSC,
+    Context,
     Cosine,
     HardestHinge,
     InfoNCE,
     LossMixture,
     RankRegularizer,
-    Sizes,
     Step,
     TextFit,
 )
@@ -118,7 +118,7 @@ def step_with_scores(own, ids):
 
 def test_memory_averages_each_samples_own_visits():
     weigher = Cosine(gamma=1, memory=0.5)
-    weigher.build(Sizes(2, samples=3))
+    weigher.build(Context(2, samples=[None] * 3))
     weigher(step_with_scores([0.9, 0.1], ids=[0, 1]))
     again = weigher(step_with_scores([0.8, 0.2], ids=[2, 0]))
     torch.testing.assert_close(again, torch.tensor([1, (0.5 * 1 - 1) / 1.5]).sigmoid())
@@ -133,7 +133,7 @@ def test_text_fit_ignores_how_well_the_pair_matches_anyway():
 
 def test_tme_keeps_the_low_loss_component_after_its_warm_up():
     weigher = LossMixture(warmup_epochs=2)
-    weigher.build(Sizes(40, samples=40))
+    weigher.build(Context(40, samples=[None] * 40))
     own = torch.cat([0.8 + 0.02 * torch.randn(30), 0.02 * torch.randn(10)])
     step = step_with_scores(own.tolist(), list(range(40)))
     for epoch in range(2):

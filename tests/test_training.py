@@ -6,12 +6,14 @@ import pandas as pd
 import pytest
 import torch
 from lightning import Callback, Trainer
+from lightning.pytorch.plugins import MixedPrecision
 
+from eigenlens.core.embeddings import Embeddings
 from eigenlens.datamodules import Triplets
 from eigenlens.lightning_modules import RankVR, Recipe
 from eigenlens.losses import InfoNCE
 from eigenlens.networks import Blip2, OpenClip
-from tests.running import assert_same_weights, checkpoint, results
+from tests.running import MODULES, assert_same_weights, checkpoint, results
 
 
 def fit(model, data, *callbacks, **options):
@@ -74,21 +76,74 @@ def assert_same_gradients(first, second):
     torch.testing.assert_close(one, other, atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("method", ["rankvr", "rankvr_plus"])
-def test_cached_gradients_are_those_of_the_whole_batch(run, method):
-    flags = ["--model.backbone.image_blocks", "all", "--model.backbone.text_blocks", 1, "--model.dropout", 0]
-    flags += [*GRADIENTS, "--trainer.max_steps", 1]
-    whole = run.experiment("scenes_rankvr", *flags, method=method)
+TRAINED = {
+    "scenes_rankvr": ["--model.backbone.image_blocks", "all", "--model.backbone.text_blocks", 1],
+    "scenes_sagat": ["--model.backbone.image_blocks", 1],
+    "scenes_taskformer": ["--model.backbone.image_blocks", 1],
+    "scenes_fanoise": [],
+}
+
+
+def one_step(experiment):
+    """Flags for one step without dropout, whose gradients are saved."""
+    return [*TRAINED[experiment], "--model.dropout", 0, *GRADIENTS, "--trainer.max_steps", 1]
+
+
+@pytest.mark.parametrize(
+    ("experiment", "method"), [*((name, None) for name in MODULES), ("scenes_rankvr", "rankvr_plus")]
+)
+def test_cached_gradients_are_those_of_the_whole_batch(run, experiment, method):
+    flags = one_step(experiment)
+    whole = run.experiment(experiment, *flags, method=method)
     assert_same_gradients(
-        whole, run.experiment("scenes_rankvr", *flags, "--model.recipe.chunk_size", 5, method=method)
+        whole, run.experiment(experiment, *flags, "--model.recipe.chunk_size", 5, method=method)
     )
 
 
-def test_gradient_caching_replays_dropout(run, monkeypatch):
-    flags = [*GRADIENTS, "--trainer.max_steps", 1, "--model.recipe.chunk_size", 5]
-    cached = run.experiment("cirr_rankvr_blip2", *flags)
-    monkeypatch.setattr("eigenlens.lightning_modules.base.checkpoint", lambda embed, *args, **_: embed(*args))
-    assert_same_gradients(cached, run.experiment("cirr_rankvr_blip2", *flags))
+@pytest.mark.parametrize(
+    ("experiment", "flags"),
+    [("cirr_rankvr_blip2", []), ("mmeb_fanoise", ["--model.backbone.lora_dropout", 0.5])],
+)
+def test_gradient_caching_replays_dropout(run, monkeypatch, experiment, flags):
+    def kept(embed, chunks, parameters):
+        return Embeddings.cat([embed(number) for number in range(chunks)])
+
+    flags = [*flags, *GRADIENTS, "--trainer.max_steps", 1, "--model.recipe.chunk_size", 5]
+    cached = run.experiment(experiment, *flags)
+    monkeypatch.setattr("eigenlens.lightning_modules.base.replayed", kept)
+    assert_same_gradients(cached, run.experiment(experiment, *flags))
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_clipping_and_accumulation_work_with_gradient_caching(run, precision):
+    flags = ["--trainer.precision", precision, "--trainer.gradient_clip_val", 0.1, *one_step("scenes_rankvr")]
+    flags += ["--trainer.accumulate_grad_batches", 2]
+    folders = [
+        run.experiment("scenes_rankvr", *flags, "--model.recipe.chunk_size", size) for size in ("null", 5)
+    ]
+    whole, cached = (
+        torch.cat([x.flatten() for x in torch.load(folder / "gradients.pt").values()]) for folder in folders
+    )
+    assert (whole - cached).norm() < (1e-4 if precision == "32-true" else 0.1) * whole.norm()
+
+
+def test_loss_scaling_passes_through_gradient_caching(tiny_clip, data):
+    """`16-mixed` needs a GPU in Lightning, so its plugin is built by hand for the CPU."""
+
+    def gradients(chunk_size, **options):
+        torch.manual_seed(0)
+        model = RankVR(
+            OpenClip(tiny_clip, text_blocks=1),
+            {"nce": InfoNCE()},
+            recipe=Recipe(chunk_size=chunk_size),
+            hidden=0,
+        )
+        fit(model, Triplets(str(data / "scenes")), Gradients(), max_steps=1, gradient_clip_val=1e6, **options)
+        return torch.cat([gradient.flatten() for gradient in torch.load("gradients.pt").values()])
+
+    half = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu", init_scale=256))
+    exact = gradients(None)
+    assert 0 < (gradients(5, plugins=[half]) - exact).norm() < 0.02 * exact.norm()
 
 
 class Crash(Callback):

@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import open_clip
+import pandas as pd
 import torch
 from PIL import Image
 from safetensors.torch import save_file
@@ -142,7 +143,71 @@ def regions(root):
         (root / f"{split}_caps.txt").write_text("".join(sentence(rng) + "\n" for _ in range(5 * count)))
 
 
+def coco_extras(root):
+    names = [name for name, _, _ in captioned({"train": 3, "restval": 2})]
+    content = {
+        "categories": [{"id": 1, "name": "dog"}, {"id": 7, "name": "cat"}],
+        "images": [{"id": at, "file_name": name} for at, name in enumerate(names)],
+        "annotations": [{"image_id": at // 2, "category_id": (1, 7, 7)[at % 3]} for at in range(8)],
+    }
+    write_json(root / "annotations" / "instances_train2014.json", content)
+    for number in range(15):
+        picture(root / "sketch_jpg" / f"test{number}.jpg")
+
+
+def fscoco(root):
+    rng = np.random.default_rng(0)
+    for number in range(14):
+        name = f"{number % 2 + 1}/{number:012}"
+        picture(root / "images" / f"{name}.jpg")
+        picture(root / "raster_sketches" / f"{name}.jpg")
+        (root / "text" / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / "text" / f"{name}.txt").write_text(sentence(rng) + "\n")
+    (root / "val_normal.txt").write_text("".join(f"{number:012}\n" for number in range(5)))
+
+
+def mmeb(root):
+    """WebQA has the mark without a picture, and hard negatives. Candidate lists repeat some."""
+    rng, mark = np.random.default_rng(0), "<|image_1|>\n"
+
+    def item(part, name, pictured):
+        path = f"{'images/' * (part == 'train')}{name}/{rng.integers(1000)}.jpg" if pictured else ""
+        if pictured:
+            picture(root / f"MMEB-{part}" / path)
+        return mark * (pictured or name == "WebQA") + sentence(rng) + "\n", path
+
+    def write(rows, columns, path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pd.DataFrame(rows, columns=columns.split()).to_parquet(path)
+
+    for name, asks, answers in (
+        ("ImageNet-1K", True, False),
+        ("WebQA", False, False),
+        ("MSCOCO", True, True),
+        ("GQA", True, False),
+    ):
+        rows = []
+        for _ in range(6):
+            offered = [item("eval", name, answers) for _ in range(3)]
+            rows.append((*item("eval", name, asks), *map(list, zip(*offered, *offered[:2], strict=True))))
+        write(
+            rows,
+            "qry_text qry_img_path tgt_text tgt_img_path",
+            root / "MMEB-eval" / name / "test-00000.parquet",
+        )
+        if name != "GQA":
+            name = name.replace("-", "_")
+            wrong = [item("train", name, False) if name == "WebQA" else ("", "") for _ in range(8)]
+            rows = [(*item("train", name, asks), *item("train", name, answers), *other) for other in wrong]
+            for file in ("original", "train", "diverse_instruction"):
+                columns = "qry qry_image_path pos_text pos_image_path neg_text neg_image_path"
+                write(rows, columns, root / "MMEB-train" / name / f"{file}-00000-of-00001.parquet")
+
+
 def datasets(root):
+    mmeb(root / "mmeb")
+    fscoco(root / "fscoco")
+    coco_extras(root / "coco")
     cirr(root / "cirr")
     fashioniq(root / "fashion-iq")
     karpathy(root / "coco", "", filepath="val2014")

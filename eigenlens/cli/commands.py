@@ -1,8 +1,9 @@
 """Dispatch. Each command imports its workflow only when it runs, so that the help is instant."""
 
+import json
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from eigenlens import __version__
@@ -15,6 +16,11 @@ LIGHTNING = {
     "predict": "write the top results of each test query, or CIRR's submission files",
 }
 
+_FLAGS = (
+    "It also takes --model.backbone.name or --data.root for files that have moved, --trainer.precision, "
+    "and --trust_checkpoint to import outside classes that the run names."
+)
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -24,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             return
         parser = _parser()
         options, extra = parser.parse_known_args(arguments)
-        if extra and options.run is not _table:
+        if extra and options.run is _scenes:
             parser.error(f"unrecognized arguments: {' '.join(extra)}")
         options.extra = extra
         options.run(options)
@@ -61,11 +67,36 @@ def _parser() -> ArgumentParser:
     scenes.add_argument("folder", type=Path, help="a new or empty folder")
     scenes.set_defaults(run=_scenes)
 
-    audit = commands.add_parser("audit", help="rank a run's training rows by how likely they are wrong")
+    def on_trained(name: str, summary: str, run: Callable[[Namespace], None]) -> ArgumentParser:
+        command = commands.add_parser(name, help=summary, epilog=_FLAGS, allow_abbrev=False)
+        command.set_defaults(run=run)
+        return command
+
+    audit = on_trained("audit", "rank a run's training rows by how likely they are wrong", _audit)
     audit.add_argument("folder", type=Path, metavar="RUN", help="a run folder")
-    audit.add_argument("--data.root", dest="root", help="where the data is now, if it has moved")
-    audit.add_argument("--trust_checkpoint", action="store_true", help="import classes that the run names")
-    audit.set_defaults(run=_audit)
+
+    index = on_trained("index", "embed a folder of pictures, or what changed in it", _index)
+    index.add_argument("folder", metavar="RUN", help="a run folder, or a checkpoint")
+    index.add_argument("images", metavar="IMAGES", help="a folder; its subfolders count too")
+    index.add_argument("--out", required=True, metavar="INDEX", help="the index's folder")
+    index.add_argument("--text", help="for an MMEB model, the instruction that goes with each picture")
+    index.add_argument("--skip_unreadable", action="store_true", help="leave out broken pictures")
+
+    search = on_trained("search", "find the best pictures in an index", _search)
+    search.add_argument("index", metavar="INDEX")
+    search.add_argument("--image", metavar="FILE")
+    search.add_argument("--text")
+    search.add_argument("--sketch", metavar="FILE")
+    search.add_argument("--top", type=int, default=10, help="how many results (default: 10)")
+    search.add_argument("--json", action="store_true", help="print a list of {path, score}")
+    search.add_argument("--html", metavar="FILE", help="also write a page with the pictures")
+    search.add_argument("--run", dest="folder", metavar="RUN", help="where the run is now, if it has moved")
+
+    export = on_trained("export", "write an index's embeddings, or a run's weights, for other tools", _export)
+    export.add_argument("source", type=Path, metavar="INDEX|RUN")
+    export.add_argument(
+        "--out", required=True, help="for an index a .npy or .parquet file; for a run a new folder"
+    )
     return parser
 
 
@@ -81,11 +112,18 @@ def _lightning(arguments: list[str]) -> None:
     if command.name == "predict":
         print("\n".join(f"Wrote {path}" for path in written))
         return
-    for name, value in command.folder.results().get("metrics", {}).items():
-        print(f"{name:<28}{value:6.2f}")
+    results = command.folder.results()
+    metrics = results.get("metrics", {})
+    for name, value in metrics.items():
+        print(f"{name:<{max(map(len, metrics))}}{value:8.2f}")
+    for split in ("val", "test"):
+        for caveat in ("sketches", "coverage"):
+            if note := results.get("protocol", {}).get(split, {}).get(caveat):
+                print(f"{split} {caveat}: {note}")
     print(f"\nRun folder: {command.folder.path}")
-    if figures := sorted(command.folder.path.glob("figures/*")):
-        print(f"Figures: {', '.join(map(str, figures))}")
+    for label, name in (("Figures", "figures"), ("Report", "report.html")):
+        if (path := command.folder.path / name).exists():
+            print(f"{label}: {path}")
 
 
 def _table(options: Namespace) -> None:
@@ -105,7 +143,40 @@ def _scenes(options: Namespace) -> None:
 def _audit(options: Namespace) -> None:
     from eigenlens.workflows.audit import audit
 
-    report = audit(options.folder, options.root, options.trust_checkpoint)
+    report = audit(options.folder, options.extra)
     if report.summary:
         print(report.summary)
     print(f"Wrote {options.folder / 'audit.csv'} and {options.folder / 'audit.html'}")
+
+
+def _index(options: Namespace) -> None:
+    from eigenlens.workflows import Index
+
+    index = Index.build(
+        options.folder, options.images, options.out, options.skip_unreadable, options.text, options.extra
+    )
+    print(f"{options.out} holds {len(index.paths):,} pictures, of which {index.encoded:,} were encoded now.")
+
+
+def _search(options: Namespace) -> None:
+    from eigenlens.workflows import Index
+
+    index = Index.open(options.index, options.folder, options.extra)
+    hits = index.search(options.image, options.text, options.sketch, options.top, options.html)
+    if options.json:
+        print(json.dumps([hit._asdict() for hit in hits], indent=2))
+        return
+    print("rank    score  path")
+    for rank, hit in enumerate(hits, 1):
+        print(f"{rank:>4}  {hit.score:7.4f}  {hit.path}")
+
+
+def _export(options: Namespace) -> None:
+    from eigenlens.workflows import export_embeddings, export_model
+    from eigenlens.workflows.index import FILE
+
+    if (options.source / FILE).exists():
+        written = export_embeddings(options.source, options.out)
+    else:
+        written = export_model(options.source, options.out, options.extra)
+    print("\n".join(f"Wrote {path}" for path in written))

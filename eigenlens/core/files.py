@@ -2,8 +2,9 @@
 
 import json
 import os
+import pickle
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -45,6 +46,14 @@ def write_tensors(path: Path, content: Any) -> None:
             raise error.__context__ or error from None
 
 
+def read_tensors(path: Path, kind: str) -> Any:
+    """Memory-mapped, and without running any code that the file may hold. ``kind`` is for the error."""
+    try:
+        return torch.load(path, map_location="cpu", mmap=True, weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, OSError) as error:
+        raise InputError(f"{path} is damaged, or is not an eigenlens {kind} of plain data.") from error
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -76,3 +85,10 @@ def file_identity(path: str) -> str:
 def digest(*parts: object) -> str:
     """A hash of plain values that is the same in every process."""
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True, default=str).encode())
+
+
+def tensor_digest(tensors: Iterable[torch.Tensor]) -> str:
+    hasher = xxhash.xxh3_128()
+    for tensor in tensors:
+        hasher.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return hasher.hexdigest()

@@ -60,20 +60,23 @@ def unreadable_images(paths: Collection[str]) -> dict[str, str]:
         return faults
     with warnings.catch_warnings(), ThreadPoolExecutor(8) as pool:
         warnings.simplefilter("error", Image.DecompressionBombWarning)
-        verdicts = progress(pool.map(_fault, identities), "Checking images", len(identities), "image")
-        broken = {path: fault for fault, path in zip(verdicts, identities, strict=True) if fault}
+        verdicts = progress(pool.map(fault, identities), "Checking images", len(identities), "image")
+        broken = {path: cause for cause, path in zip(verdicts, identities, strict=True) if cause}
     if not broken:
         write_text(marker, "")
     return faults | broken
 
 
-def _fault(path: str) -> str | None:
+def fault(path: str) -> str | None:
+    """Why a picture cannot be read, if it cannot."""
     try:
         with Image.open(path) as image:
             image.draft(None, (1, 1))  # JPEG then decodes at an eighth of the size
             image.load()
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         return f"larger than the limit of {Image.MAX_IMAGE_PIXELS:,} pixels"
+    except FileNotFoundError:
+        return "missing"
     except UnidentifiedImageError:
         return "not an image" if Path(path).stat().st_size else "empty"
     except (OSError, SyntaxError, ValueError) as error:

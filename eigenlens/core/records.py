@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from os.path import relpath
+from pathlib import Path
 from typing import NamedTuple
 
 IMAGE_MARK = "<|image_1|>"
@@ -42,6 +44,16 @@ class Item(NamedTuple):
     def files(self) -> tuple[str, ...]:
         """The picture files that it needs."""
         return tuple(filter(None, (self.image, self.sketch and self.sketch.file)))
+
+    def describe(self, root: Path) -> dict[str, str]:
+        """Its parts as text, with files relative to ``root``."""
+        parts = {
+            "image": self.image and relpath(self.image, root),
+            "regions": self.regions and f"{relpath(self.regions.file, root)}[{self.regions.row}]",
+            "sketch": self.sketch and "traced from " * self.sketch.traced + relpath(self.sketch.file, root),
+            "text": self.text,
+        }
+        return {name: text for name, text in parts.items() if isinstance(text, str)}
 
 
 class Sample(NamedTuple):

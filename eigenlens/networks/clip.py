@@ -1,18 +1,25 @@
 """open_clip models as two towers, each frozen, partly trained or fully trained."""
 
+import json
 import logging
+import math
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import open_clip
 import torch
+from safetensors.torch import save_file
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from eigenlens.core.errors import InputError, require
+from eigenlens.core.files import write_text
 from eigenlens.networks.clip_towers import Blocks, TextTransformerTower, VisionTransformerTower, WholeTower
 from eigenlens.networks.pixels import Fit, Pixels
 from eigenlens.networks.tower import Backbone, Reader, Tokens
+
+_FITS: dict[str, Fit] = {"shortest": "crop", "longest": "pad", "squash": "squash"}
 
 
 class OpenClip(Backbone):
@@ -44,11 +51,11 @@ class OpenClip(Backbone):
         self.width = config["embed_dim"]
         given = model.visual.preprocess_cfg
         size = given["size"] if isinstance(given["size"], int) else given["size"][0]
-        own_fit: dict[str, Fit] = {"shortest": "crop", "longest": "pad", "squash": "squash"}
-        fit = fit or own_fit[given["resize_mode"]]
+        fit = fit or _FITS[given["resize_mode"]]
         pixels = Pixels(size, tuple(given["mean"]), tuple(given["std"]), fit, given["interpolation"])
         images = Reader("image", pixels)
         self.pixels, self.has_tokens = pixels, tokens
+        self._original = config, model.visual, model
         self.tokenizer = tokenizer = open_clip.get_tokenizer(name)
 
         if VisionTransformerTower.fits(model.visual):
@@ -67,6 +74,25 @@ class OpenClip(Backbone):
             for parameter_name, parameter in model.named_parameters():
                 if parameter_name.startswith("logit_"):  # the module has its own temperature
                     parameter.requires_grad_(False)
+
+    def export(self, folder: Path, temperature: float) -> None:
+        """A folder for ``open_clip.create_model_and_transforms("local-dir:FOLDER")``."""
+        config, visual, rest = self._original
+        modes = {fit: mode for mode, fit in _FITS.items()}
+        require(self.pixels.fit in modes, f"open_clip has no preprocessing like `fit: {self.pixels.fit}`.")
+        weights = rest.state_dict() | visual.state_dict(prefix="visual.")
+        weights["logit_scale"] = torch.tensor(-math.log(temperature))
+        if "init_logit_bias" in config:
+            weights["logit_bias"] = torch.tensor(0.0)
+        save_file(
+            {name: x.cpu().contiguous() for name, x in weights.items()},
+            folder / "open_clip_model.safetensors",
+        )
+        preprocessing = visual.preprocess_cfg | {"resize_mode": modes[self.pixels.fit], "fill_color": 255}
+        content = {"model_cfg": config, "preprocess_cfg": preprocessing}
+        write_text(folder / "open_clip_config.json", json.dumps(content, indent=2))
+        if hasattr(self.tokenizer, "save_pretrained"):
+            self.tokenizer.save_pretrained(folder)
 
 
 class _Tokenize:
@@ -108,8 +134,9 @@ def _load(name: str, pretrained: str | None) -> tuple[Any, dict[str, Any]]:
     logging.getLogger("open_clip").setLevel(logging.CRITICAL)  # it logs each error that it raises
     try:
         with _SkipRandomInit():
-            model = open_clip.create_model(name, pretrained, require_pretrained=True)
-        return model, open_clip.get_model_config(name)
+            return open_clip.create_model(
+                name, pretrained, require_pretrained=True
+            ), open_clip.get_model_config(name)
     except (RuntimeError, OSError, ValueError) as error:
         raise InputError(
             f"Cannot load the open_clip model {name} ({pretrained or 'its own weights'}): "

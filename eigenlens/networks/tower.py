@@ -3,17 +3,17 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-import xxhash
 from lightning.fabric.utilities import move_data_to_device
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from eigenlens.core.cache import FeatureCache
-from eigenlens.core.errors import require
-from eigenlens.core.files import digest, file_identity
+from eigenlens.core.errors import InputError, require
+from eigenlens.core.files import digest, file_identity, tensor_digest
 from eigenlens.core.records import Item
 
 
@@ -138,11 +138,7 @@ class Tower(nn.Module):
     @cached_property
     def frozen_digest(self) -> str:
         """A hash of the weights that training leaves alone."""
-        hasher = xxhash.xxh3_128()
-        for weight in self.parameters():
-            if not weight.requires_grad:
-                hasher.update(weight.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
-        return hasher.hexdigest()
+        return tensor_digest(weight for weight in self.parameters() if not weight.requires_grad)
 
     def fill_cache(self, items: Collection[Item], device: torch.device) -> None:
         """Store the stem's output for ``items``, in the precision that autocast is set to now."""
@@ -177,3 +173,7 @@ class Backbone(nn.Module):
 
     def use_precision(self, dtype: torch.dtype) -> None:
         """Called once it is known in which type matrices will be multiplied."""
+
+    def export(self, folder: Path, temperature: float) -> None:
+        """Write the weights as the library that they came from loads them."""
+        raise InputError(f"{type(self).__name__} has no export. OpenClip and VLM have one.")

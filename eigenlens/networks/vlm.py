@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
@@ -95,10 +96,8 @@ class VLM(Backbone):
         ).last_hidden_state
         return normalize(states[rows, text.lengths - 1 + (image.lengths - 1).clamp(min=0)].float(), dim=-1)
 
-    def export(self, folder: Path) -> None:
+    def export(self, folder: Path, temperature: float) -> None:
         """An adapter for ``peft.PeftModel.from_pretrained`` on the whole original model."""
-        from safetensors.torch import save_file
-
         prefix = f"model.{self.family.language}".rstrip(".")
         config, language = deepcopy(self.lora), self.text.get_submodule("model")
         config.base_model_name_or_path = self.name

@@ -1,6 +1,7 @@
 """The figures of a run and of a results table."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,26 @@ def panels(count: int, width: float = 4.6) -> tuple[Figure, list[Axes]]:
     for axis in axes:
         axis.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def curves(history: pd.DataFrame) -> Figure:
+    """The loss terms, and the first validation metrics, from the columns of ``metrics.csv``."""
+    terms = history.filter(regex="^train/(?!erank$)")
+    groups = {
+        "Training losses, unweighted": terms,
+        "Validation (%)": history.filter(regex="^val/.*@").iloc[:, :6],
+    }
+    groups = {title: columns for title, columns in groups.items() if columns.shape[1]}
+    figure, axes = panels(len(groups))
+    for axis, (title, columns) in zip(axes, groups.items(), strict=True):
+        for colour, name in zip(cycle(PALETTE), columns):
+            logged = columns[name].dropna()
+            label = "total, weighted" if name == "train/loss" else str(name).partition("/")[2]
+            style = "o-" if len(logged) < 30 else "-"
+            axis.plot(history.step[logged.index], logged, style, color=colour, markersize=3, label=label)
+        axis.set(xlabel="step", title=title)
+        axis.legend(frameon=False, fontsize="small")
+    return figure
 
 
 def spectra(table: pd.DataFrame) -> Figure:

@@ -6,9 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 from eigenlens.core.files import write_text
 from eigenlens.core.images import open_image
+from eigenlens.core.records import IMAGE_MARK, Item
+from eigenlens.core.sketches import Sketchbook
 
 
 def write_page(template: str, path: Path, **content: object) -> None:
@@ -18,13 +21,28 @@ def write_page(template: str, path: Path, **content: object) -> None:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters["thumbnail"] = cache(_thumbnail)
+    environment.filters["thumbnails"] = cache(_thumbnails)
+    environment.filters["png"] = lambda file: _address("png", file.read_bytes())
+    environment.filters["words"] = lambda item: (item.text or "").replace(IMAGE_MARK, "").strip()
     write_text(path, environment.get_template(template).render(content))
 
 
-def _thumbnail(path: str) -> str:
-    image = open_image(path)
+def _thumbnails(item: Item) -> list[str]:
+    """Its picture and its sketch. One that has gone since it was embedded is left out."""
+    try:
+        images = [open_image(item.image)] if item.image else []
+        images += [Sketchbook().draw(item.sketch)] if item.sketch else []
+    except OSError:
+        return []
+    return [_thumbnail(image) for image in images]
+
+
+def _thumbnail(image: Image.Image) -> str:
     image.thumbnail((160, 160))
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=82)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return _address("jpeg", buffer.getvalue())
+
+
+def _address(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,1 +1,6 @@
-"""What the commands do: train and evaluate, run a table, audit a training set."""
+"""What the commands do, callable from Python too."""
+
+from eigenlens.workflows.export import export_embeddings, export_model
+from eigenlens.workflows.index import Index
+
+__all__ = ["Index", "export_embeddings", "export_model"]

@@ -1,6 +1,5 @@
 """``eigenlens audit``: rank a run's training rows by how likely they are wrong, and say which part."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,8 +19,7 @@ from eigenlens.losses.reliability import z_score
 from eigenlens.metrics.detection import auc
 from eigenlens.reports.pages import write_page
 from eigenlens.reports.spreadsheets import write_csv
-from eigenlens.workflows.command import Command
-from eigenlens.workflows.runs import RunFolder
+from eigenlens.workflows.trained import Trained
 
 DECOYS = 8
 SHOWN = 200
@@ -34,16 +32,13 @@ class Audit(NamedTuple):
     """The AUCs, where noise was injected."""
 
 
-def audit(folder: Path, root: str | None = None, trust_checkpoint: bool = False) -> Audit:
-    """Write ``audit.csv`` and ``audit.html`` in a run's folder, judging by its last checkpoint."""
-    run = RunFolder(folder)
-    require(
-        run.checkpoint.exists(), f"{folder} has no checkpoints/last.ckpt. Name the folder of a trained run."
-    )
-    arguments = ["--ckpt_path", str(run.checkpoint), "--trainer.devices", "1"]
-    arguments += ["--data.root", root] if root else []
-    command = Command(["test", *arguments, *["--trust_checkpoint"] * trust_checkpoint], stage="audit")
-    model, data = command.load_model(), command.datamodule
+def audit(run: str | Path, flags: Sequence[str] = ()) -> Audit:
+    """Write ``audit.csv`` and ``audit.html`` in a run's folder. ``flags`` are those of :class:`Trained`."""
+    folder, trained = Path(run), Trained(run, flags)
+    require(folder.is_dir(), f"{run} is not a folder. Name the folder of a trained run.")
+    data = trained.data
+    data.setup("audit")
+    model = trained.model
     require(len(data.samples) > 1, "An audit compares rows with each other, so it needs at least two.")
     if data.cache:
         model.fill_cache("target", [sample.target for sample in data.samples])
@@ -55,11 +50,13 @@ def audit(folder: Path, root: str | None = None, trust_checkpoint: bool = False)
     table = pd.DataFrame(
         {"row": [sample.row for sample in data.samples], "suspicion": suspicion, "field": fields}
     )
-    pictures = []
-    for name, part in data.parts.items():
-        shown = [_shown(part, sample) for sample in data.samples]
-        table[name] = [os.path.relpath(item.image, data.root) if item.image else item.text for item in shown]
-        pictures += [name] if shown[0].image else []
+    if data.samples[0].subset:
+        table.insert(0, "dataset", [sample.subset for sample in data.samples])
+    unjudged = {"query", "target"} - {part.side for part in data.parts.values()}
+    parts = {side: Part(side) for side in unjudged} | dict(data.parts)
+    items = {name: [_shown(part, sample) for sample in data.samples] for name, part in parts.items()}
+    for name, column in items.items():
+        table[name] = [" ".join(item.describe(data.root).values()) for item in column]
     summary = ""
     if any(data.injected):
         table["injected"] = data.injected
@@ -70,11 +67,10 @@ def audit(folder: Path, root: str | None = None, trust_checkpoint: bool = False)
         "audit.html",
         folder / "audit.html",
         title="Training rows most likely to be wrong",
-        rows=table.head(SHOWN).to_dict("records"),
+        rows=table.head(SHOWN).reset_index(names="place").to_dict("records"),
         total=len(table),
-        parts=list(data.parts),
-        pictures=pictures,
-        root=data.root,
+        parts=list(parts),
+        items=items,
         summary=summary,
     )
     return Audit(table, summary)
@@ -92,7 +88,9 @@ def _scores(
     """Each row's score, and its mean score when one part of its query comes from other rows."""
     rng = np.random.default_rng(0)
     own: list[Tensor] = []
-    swapped: dict[str, list[Tensor]] = {name: [] for name, part in parts.items() if part.side == "query"}
+    # Where only whole targets can be wrong, another row's whole query is the comparison.
+    parts = {name: part for name, part in parts.items() if part.side == "query"} or {"target": Part("query")}
+    swapped: dict[str, list[Tensor]] = {name: [] for name in parts}
     for start in progress(range(0, len(samples), size), "Auditing", unit="batch"):
         rows = samples[start : start + size]
         targets = model.embed_items("target", [row.target for row in rows])

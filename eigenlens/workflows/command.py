@@ -1,32 +1,28 @@
 """``fit``, ``validate``, ``test`` and ``predict``: LightningCLI, with one safe folder per run."""
 
-import logging
-import re
-import sys
-import warnings
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import yaml
-from jsonargparse import Namespace, set_parsing_settings
 from lightning import Trainer, seed_everything
-from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
 from eigenlens.callbacks.checkpointing import LastCheckpoint, StampedCheckpointIO
+from eigenlens.callbacks.examples import Examples
 from eigenlens.callbacks.history import History
 from eigenlens.callbacks.speed import Speed
 from eigenlens.core.errors import first_few, require
 from eigenlens.core.files import digest, file_identity
 from eigenlens.datamodules import RetrievalData
 from eigenlens.lightning_modules import RetrievalModule
+from eigenlens.reports.run import write_report
 from eigenlens.workflows.configs import layer, without_plugins
 from eigenlens.workflows.hardware import choose_precision
-from eigenlens.workflows.parsing import Parser, underlying
+from eigenlens.workflows.parsing import Parser, prepare_parsing
 from eigenlens.workflows.runs import RunFolder, differences, result_settings
 
 RUNS = Path("runs")
@@ -37,19 +33,15 @@ class Command(LightningCLI):
 
     Args:
         arguments: As typed after ``eigenlens``.
-        stage: Which data to prepare, if not the command's own.
     """
 
     model: RetrievalModule
     datamodule: RetrievalData
 
-    def __init__(self, arguments: list[str], stage: str | None = None) -> None:
-        self.name, self._stage = arguments[0], stage or arguments[0]
+    def __init__(self, arguments: list[str]) -> None:
+        self.name = arguments[0]
         arguments, self.stored = layer(self.name, arguments[1:])
-        if (here := str(Path.cwd())) not in sys.path:
-            sys.path.append(here)  # for the user's own classes; last, so that it shadows nothing
-        set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
-        _quieten_lightning()
+        prepare_parsing()
         super().__init__(
             RetrievalModule,
             RetrievalData,
@@ -87,7 +79,7 @@ class Command(LightningCLI):
         require(options.get("data"), "The config names no data. Add a `data` section with a class_path.")
         options.trainer.precision = choose_precision(options.trainer.precision, options.trainer.accelerator)
         self.datamodule = self._instantiate("data")
-        self.datamodule.setup(self._stage)
+        self.datamodule.setup(self.name)
         options.data.init_args.root = str(self.datamodule.root)
         self.settings = result_settings(self._dump(), self.datamodule.digest())
         if self.stored and self.name == "fit":
@@ -128,10 +120,7 @@ class Command(LightningCLI):
         return all(then.get(name, now[name]) == now[name] for name in self.datamodule.splits)
 
     def _instantiate(self, key: str) -> Any:
-        try:
-            return self._parser(self.name).instantiate(Namespace({key: self.options[key]}))[key]
-        except (ValueError, TypeError) as error:  # the parser wraps what a constructor raises
-            raise underlying(error) from None
+        return cast(Parser, self._parser(self.name)).build(self.options, key)
 
     def _dump(self) -> dict[str, Any]:
         config = yaml.safe_load(self._parser(self.name).dump(self.options, skip_unset=False))
@@ -154,8 +143,8 @@ class Command(LightningCLI):
         seed_everything(self.options.seed_everything, verbose=False)
         self.model = self._instantiate("model")
         settings = self._instantiate("trainer").as_dict()
-        self._speed = Speed()
-        callbacks = [*_as_list(settings.pop("callbacks")), self._speed]
+        self._speed, self._examples = Speed(), Examples()
+        callbacks = [*_as_list(settings.pop("callbacks")), self._speed, self._examples]
         has_own = any(isinstance(callback, LastCheckpoint) for callback in callbacks)
         if settings["enable_checkpointing"] is not False and not has_own:
             callbacks.append(LastCheckpoint())
@@ -163,17 +152,6 @@ class Command(LightningCLI):
         loggers += [] if self._joins_run else [History(self.folder.path)]
         plugins = [*_as_list(settings.pop("plugins")), StampedCheckpointIO(self._dump(), self.settings)]
         self.trainer = Trainer(**settings, callbacks=callbacks, logger=loggers, plugins=plugins)
-
-    def load_model(self) -> RetrievalModule:
-        """The checkpoint's model on its device, for use outside the Trainer's loops."""
-        assert self.stored is not None
-        self.build()
-        checkpoint = self.trainer.strategy.load_checkpoint(self.stored.path)
-        self.model.on_load_checkpoint(checkpoint)
-        self.model.load_state_dict(checkpoint["state_dict"])
-        self.model.trainer = self.trainer
-        self.model.setup("predict")
-        return self.model.to(self.trainer.strategy.root_device).eval()
 
     def execute(self, wait: bool = False) -> list[Path]:
         """Run the command, unless it is a ``fit`` that has finished. Returns what ``predict`` wrote.
@@ -197,6 +175,7 @@ class Command(LightningCLI):
                 getattr(self.trainer, self.name)(self.model, self.datamodule, checkpoint, verbose=False)
             if self.trainer.is_global_zero and not self.trainer.fast_dev_run:  # type: ignore[attr-defined]
                 self._write_results()
+                write_report(self.folder.path, self.folder.results(), self._examples.shown)
         return []
 
     def _fit(self, checkpoint: Path | None) -> None:
@@ -229,19 +208,3 @@ class Command(LightningCLI):
 
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def _quieten_lightning() -> None:
-    """Drop its banners, and advice that does not apply to cached features and frozen towers."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    for text in (
-        "LightningCLI's args parameter",
-        "treespec, LeafSpec",
-        "sync_dist=True",
-        "predict returned None",
-        "callbacks used to create the checkpoint",
-        "Total length of `list`",
-    ):
-        warnings.filterwarnings("ignore", f".*{re.escape(text)}")

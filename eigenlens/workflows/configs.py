@@ -1,20 +1,18 @@
 """Where a command's settings come from: files, shipped experiments, and checkpoints."""
 
 import json
-import pickle
 import re
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 import yaml
 
 from eigenlens import experiments
 from eigenlens.callbacks.checkpointing import FORMAT
 from eigenlens.core.errors import InputError, first_few, require
-from eigenlens.core.files import read_text
+from eigenlens.core.files import read_tensors, read_text
 
 SHIPPED = Path(experiments.__file__).parent
 _OURS = re.compile(r"eigenlens\.(lightning_modules|datamodules|losses|networks|callbacks)\.[A-Z]\w*")
@@ -22,6 +20,7 @@ _WORD = re.compile(r"[\w-]*")
 _NAMES = {
     "experiment",
     "data.init_args.root",
+    "data.init_args.sketch_folder",
     "model.init_args.backbone.init_args.name",
     "model.init_args.backbone.init_args.pretrained",
 }
@@ -55,13 +54,19 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return content
 
 
-def read_stored(path: Path) -> Stored:
+def read_checkpoint(path: Path) -> dict[str, Any]:
     require(path.is_file(), f"There is no checkpoint {path}.")
-    try:
-        stamp = torch.load(path, map_location="cpu", mmap=True, weights_only=True)["eigenlens"]
-    except (pickle.UnpicklingError, RuntimeError, OSError, LookupError, TypeError) as error:
-        raise InputError(f"{path} is damaged, or is not an eigenlens checkpoint of plain data.") from error
-    require(stamp["format"] <= FORMAT, f"{path} has format {stamp['format']}. Upgrade eigenlens to open it.")
+    checkpoint = read_tensors(path, "checkpoint")
+    require(
+        isinstance(checkpoint, dict) and "eigenlens" in checkpoint, f"{path} is not an eigenlens checkpoint."
+    )
+    found = checkpoint["eigenlens"]["format"]
+    require(found <= FORMAT, f"{path} has format {found}. Upgrade eigenlens to open it.")
+    return checkpoint
+
+
+def read_stored(path: Path) -> Stored:
+    stamp = read_checkpoint(path)["eigenlens"]
     return Stored(path.resolve(), stamp["config"], stamp["settings"])
 
 

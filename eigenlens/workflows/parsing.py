@@ -1,9 +1,14 @@
-"""Short messages for a config that does not parse."""
+"""From settings to objects, with short messages for what does not parse."""
 
+import logging
 import re
 import sys
-from typing import NoReturn
+import warnings
+from pathlib import Path
+from typing import Any, NoReturn
 
+from jsonargparse import Namespace, set_parsing_settings
+from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.cli import LightningArgumentParser
 
 from eigenlens.core.errors import InputError
@@ -28,6 +33,13 @@ class Parser(LightningArgumentParser):
         message = " ".join(lines).replace("typing.Literal", "choice of ")
         raise InputError(re.sub(r'Parser key "([^"]+)":', r"\1:", message)) from None
 
+    def build(self, options: Namespace, key: str) -> Any:
+        """The object that one section of the options describes."""
+        try:
+            return self.instantiate(Namespace({key: options[key]}))[key]
+        except (ValueError, TypeError) as error:  # the parser wraps what a constructor raises
+            raise _underlying(error) from None
+
     def _siblings(self, key: str) -> list[str]:
         commands = self._subcommands_action
         parser = next(iter(commands.choices.values())) if commands else self
@@ -44,9 +56,32 @@ def _classes(module: str) -> str:
     )
 
 
-def underlying(error: BaseException) -> BaseException:
+def _underlying(error: BaseException) -> BaseException:
     """The :class:`InputError` that caused ``error``, or else ``error`` itself."""
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, InputError):
         cause = cause.__cause__ or cause.__context__
     return cause or error
+
+
+def prepare_parsing() -> None:
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # for the user's own classes; last, so that it shadows nothing
+    set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
+    _quieten_lightning()
+
+
+def _quieten_lightning() -> None:
+    """Drop its banners, and advice that does not apply to cached features and frozen towers."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    for text in (
+        "LightningCLI's args parameter",
+        "treespec, LeafSpec",
+        "sync_dist=True",
+        "predict returned None",
+        "callbacks used to create the checkpoint",
+        "Total length of `list`",
+    ):
+        warnings.filterwarnings("ignore", f".*{re.escape(text)}")

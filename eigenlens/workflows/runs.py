@@ -48,7 +48,7 @@ def result_settings(config: dict[str, Any], data_digest: str) -> dict[str, Any]:
     }
     own = [name for name in class_paths(settings) if name.split(".")[0] not in ("eigenlens", "lightning")]
     settings["source"] = {name: _source_digest(name) for name in own}
-    return dict(_flatten(settings))
+    return dict(flatten(settings))
 
 
 def _source_digest(class_path: str) -> str | None:
@@ -59,10 +59,10 @@ def _source_digest(class_path: str) -> str | None:
         return None
 
 
-def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
         if isinstance(value, dict):
-            yield from _flatten(value, prefix if key == "init_args" else f"{prefix}{key}.")
+            yield from flatten(value, prefix if key == "init_args" else f"{prefix}{key}.")
         elif value is not None:
             yield prefix + key, float(value) if type(value) is int else value
 
