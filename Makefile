@@ -38,5 +38,7 @@ reproduce-table1: $(INSTALLED)
 	$(if $(TABLE1),,$(error BACKBONE must be blip2 or clip))
 	$(BIN)/eigenlens table experiments/tables/$(TABLE1).yaml $(if $(DATA),--data "$(DATA)") $(ARGS)
 
+# DATA=DIR holds flickr8k/ and colourways/. The peers are installed here, on first use.
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ARGS)

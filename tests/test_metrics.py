@@ -38,6 +38,7 @@ def test_recall_is_a_percentage_over_all_updates():
 @pytest.mark.parametrize("tile", [1, 70, 10**6])
 def test_evaluation_matches_a_plain_loop_at_any_tile_size(tile, monkeypatch):
     monkeypatch.setattr(evaluation, "TILE", tile)
+    monkeypatch.setattr(evaluation, "LEAST_ROWS", 1)
     rng = np.random.default_rng(0)
     gallery = [Item(f"{number}.png") for number in range(20)]
     questions = []

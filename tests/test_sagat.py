@@ -135,6 +135,7 @@ def test_results_do_not_depend_on_tiles_and_the_edges_are_drawn(run, monkeypatch
     folder = run.experiment("flickr8k_sagat", "--model.shortlist", 11, figures=True)
     assert (folder / "figures/edges.png").exists()
     monkeypatch.setattr("eigenlens.metrics.evaluation.TILE", 100)
+    monkeypatch.setattr("eigenlens.metrics.evaluation.LEAST_ROWS", 1)
     monkeypatch.setattr(graph_module, "CHUNK", 5)
     flags = ["--trainer.precision", "32-true", "--trainer.default_root_dir", "tiled", "--data.batch_size", 7]
     run("test", "--ckpt_path", folder / "checkpoints/last.ckpt", *flags)

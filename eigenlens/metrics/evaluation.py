@@ -13,6 +13,8 @@ from eigenlens.metrics.recall import RecallAtK
 
 TILE = 2**24
 """The most scores held at once."""
+LEAST_ROWS = 64
+"""But fewer queries than this would spend their time reading a huge gallery from memory."""
 
 Scorer = Callable[[Embeddings, Embeddings, bool], Tensor]
 """Scores (asked, gallery, reverse) as (len(asked), len(gallery))."""
@@ -76,7 +78,7 @@ class Evaluation:
         def locate(items: Sequence[Item | None]) -> list[int]:
             return [at for item in dict.fromkeys(items) if item for at in positions.get(item, ())]
 
-        height = max(1, TILE // len(rows))
+        height = max(LEAST_ROWS, TILE // len(rows))
         for start in progress(range(0, len(task.questions), height)[process::processes], "Ranking"):
             questions = task.questions[start : start + height]
             chosen = torch.tensor([asked_row[question.query] for question in questions], device=self._device)

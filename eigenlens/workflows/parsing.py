@@ -1,9 +1,12 @@
 """From settings to objects, with short messages for what does not parse."""
 
+import ast
+import json
 import logging
 import re
 import sys
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -32,6 +35,14 @@ class Parser(LightningArgumentParser):
         lines = [line for line in lines if not line.startswith("Given value") or len(line) < 40]
         message = " ".join(lines).replace("typing.Literal", "choice of ")
         raise InputError(re.sub(r'Parser key "([^"]+)":', r"\1:", message)) from None
+
+    def parse_args(self, args: Any = None, *others: Any, **options: Any) -> Any:
+        """A nested parser gets its value as Python prints it, in which ``null`` has become ``None``."""
+        if isinstance(args, list) and len(args) == 1 and "None" in args[0]:
+            key, _, value = args[0].partition("=")
+            with suppress(ValueError, SyntaxError):
+                args = [f"{key}={json.dumps(ast.literal_eval(value))}"]
+        return super().parse_args(args, *others, **options)
 
     def build(self, options: Namespace, key: str) -> Any:
         """The object that one section of the options describes."""

@@ -48,7 +48,7 @@ def result_settings(config: dict[str, Any], data_digest: str) -> dict[str, Any]:
     }
     own = [name for name in class_paths(settings) if name.split(".")[0] not in ("eigenlens", "lightning")]
     settings["source"] = {name: _source_digest(name) for name in own}
-    return dict(flatten(settings))
+    return {key: value for key, value in flatten(settings) if value is not None}
 
 
 def _source_digest(class_path: str) -> str | None:
@@ -63,7 +63,7 @@ def flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
     for key, value in settings.items():
         if isinstance(value, dict):
             yield from flatten(value, prefix if key == "init_args" else f"{prefix}{key}.")
-        elif value is not None:
+        else:
             yield prefix + key, float(value) if type(value) is int else value
 
 

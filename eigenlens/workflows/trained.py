@@ -11,7 +11,7 @@ from eigenlens.core.errors import require
 from eigenlens.core.files import digest, tensor_digest
 from eigenlens.datamodules import RetrievalData
 from eigenlens.lightning_modules import RetrievalModule
-from eigenlens.workflows.configs import layer, read_checkpoint
+from eigenlens.workflows.configs import layer, read_checkpoint, read_stored
 from eigenlens.workflows.hardware import choose_precision
 from eigenlens.workflows.parsing import Parser, prepare_parsing
 from eigenlens.workflows.runs import RunFolder, flatten
@@ -65,9 +65,9 @@ class Trained:
         """Changes with anything that changes an embedding, but not with where the files are."""
         settings = flatten(self._options.model.as_dict())
         kept = {key: value for key, value in settings if key.rpartition(".")[2] not in _NOT_EMBEDDING}
-        given = read_checkpoint(self.checkpoint)["eigenlens"]["settings"]
+        given = dict(flatten(read_stored(self.checkpoint).config["model"]))
         # Settings that the checkpoint does not know are left out, so that a later release can add some.
-        kept = {key: value for key, value in kept.items() if f"model.{key}" in given}
+        kept = {key: value for key, value in kept.items() if key in given}
         return digest(
             kept, self.model.frozen_digest(), tensor_digest(self.model.trained_parameters().values())
         )

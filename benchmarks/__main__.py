@@ -1,0 +1,86 @@
+"""Run the benchmarks, and write their tables into the docs page."""
+
+import json
+import os
+import platform
+import re
+from argparse import ArgumentParser
+from importlib.metadata import version
+from pathlib import Path
+from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
+
+import torch
+from tabulate import tabulate
+
+from benchmarks.measuring import DEVICE, Line
+from eigenlens.core.errors import InputError
+from eigenlens.workflows.hardware import choose_precision
+
+CASES = {
+    name: f"benchmarks.{module}:{name}"
+    for module, names in {
+        "clip_training": "both_towers locked_image",
+        "zero_shot": "zero_shot",
+        "composed": "composed",
+        "maths": "leave_one_out recall noise",
+        "vlm": "lora_step large_batch",
+        "sources": "clip_step",
+        "scale": "ten_times_the_rows a_million_vectors coco_5k sparse_graph search",
+        "commands": "commands",
+    }.items()
+    for name in names.split()
+}
+MEASURED = re.compile(r"(?<=<!-- measured -->\n).*(?=<!-- end -->)", re.DOTALL)
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    chip = torch.cuda.get_device_name() if DEVICE == "cuda" else named[1] if named else platform.processor()
+    packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "open_clip_torch", "transformers"))
+    return f"{chip}, {os.cpu_count()} cores, {choose_precision()}; {packages}"
+
+
+def tables(lines: list[Line]) -> str:
+    by_columns: dict[tuple[str, ...], list[Line]] = {}
+    for line in lines:
+        by_columns.setdefault(tuple(line), []).append(line)
+    padded = "\n\n".join(tabulate(rows, "keys", "github") for rows in by_columns.values())
+    return re.sub(r"-{4,}", "---", re.sub(" +", " ", padded))
+
+
+def main() -> None:
+    parser = ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(CASES)}")
+    parser.add_argument("--data", type=Path, default=Path("data"), help="holds flickr8k/ and colourways/")
+    parser.add_argument("--kept", type=Path, default=Path("runs/benchmarks"), help="each case's last figures")
+    parser.add_argument("--page", type=Path, default=Path("docs/benchmarks.md"))
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"there is no case {', '.join(unknown)}. Allowed: {', '.join(CASES)}")
+    options.kept.mkdir(parents=True, exist_ok=True)
+    for name in options.cases or CASES:
+        with TemporaryDirectory() as scratch:
+            os.environ["EIGENLENS_CACHE"] = f"{scratch}/cache"
+            lines = list(resolve_name(CASES[name])(options.data.resolve(), Path(scratch)))
+        print(tables(lines), end="\n\n", flush=True)
+        (options.kept / f"{name}.json").write_text(json.dumps({"hardware": hardware(), "lines": lines}))
+    kept = [
+        json.loads(path.read_text()) for name in CASES if (path := options.kept / f"{name}.json").exists()
+    ]
+    if [case["hardware"] for case in kept] != [hardware()] * len(CASES):
+        print(f"{options.page} is rewritten once every case has run on this machine.")
+        return
+    text = f"Hardware: {hardware()}.\n\n{tables([line for case in kept for line in case['lines']])}\n"
+    options.page.write_text(MEASURED.sub(lambda _: text, options.page.read_text()))
+    print(f"Wrote {options.page}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InputError as error:
+        raise SystemExit(
+            f"error: {error}\nFor the benchmarks, name the datasets' folder: make bench DATA=DIR"
+        ) from None

@@ -1,0 +1,123 @@
+"""Timing work and its peak memory, each side in a process of its own."""
+
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryFile, mkdtemp
+from typing import Any, NamedTuple
+
+import torch
+
+from eigenlens.workflows.hardware import choose_precision
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+DTYPE = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(choose_precision())
+CLIP = "ViT-B-32-quickgelu"
+
+Line = dict[str, str]
+"""A row of a table on the page. Rows with the same columns share a table."""
+
+
+class Measured(NamedTuple):
+    seconds: float
+    gigabytes: float | None = None
+    result: Any = None
+
+    def __str__(self) -> str:
+        took = f"{self.seconds:,.1f} s" if self.seconds >= 1 else f"{1000 * self.seconds:.3g} ms"
+        return took + (f", {self.gigabytes:.1f} GB" if self.gigabytes else "")
+
+
+def race(work: str, against: str, ours: Measured, theirs: Measured, goal: str, same: str) -> Line:
+    ratio = theirs.seconds / ours.seconds
+    cells = (
+        work,
+        against,
+        str(ours),
+        str(theirs),
+        f"**{ratio:,.{2 if ratio < 3 else 1 if ratio < 100 else 0}f}×**",
+        goal,
+        same,
+    )
+    return dict(
+        zip(("Work", "Against", "Ours", "Theirs", "Speed-up", "Goal", "Same result"), cells, strict=True)
+    )
+
+
+def limit(work: str, measured: object, goal: str) -> Line:
+    return {"Work": work, "Measured": str(measured), "Goal": goal}
+
+
+def agree(what: str, ours: Any, theirs: Any, tolerance: float) -> str:
+    """Stop unless both sides computed the same."""
+    gap = float((torch.as_tensor(ours).cpu() - torch.as_tensor(theirs).cpu()).abs().max())
+    if not gap <= tolerance:
+        raise SystemExit(f"The two sides differ in {what} by {gap}:\n{ours}\n{theirs}")
+    return f"{what} within {gap:.1g}" if gap else f"{what} equal"
+
+
+def now() -> float:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def autocast() -> torch.autocast:
+    return torch.autocast(DEVICE, DTYPE, enabled=DTYPE is not None)
+
+
+def typical(work: Callable[[], Any], repeats: int = 15, warm: bool = True) -> Measured:
+    """The median time."""
+    times = []
+    for _ in range(warm + repeats):
+        start, result = now(), work()
+        times.append(now() - start)
+    return Measured(median(times[warm:]), result=result)
+
+
+def _gigabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def _with_memory(work: Callable[..., Measured], *arguments: Any) -> Measured:
+    measured = work(*arguments)
+    on_host = _gigabytes(resource.getrusage(resource.RUSAGE_SELF))
+    return measured._replace(
+        gigabytes=torch.cuda.max_memory_allocated() / 1e9 or on_host if DEVICE == "cuda" else on_host
+    )
+
+
+def alone(work: Callable[..., Measured], *arguments: Any) -> Measured:
+    """Run self-timed work in a new process, and add its peak memory."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_with_memory, work, *arguments).result()
+
+
+def whole_command(module: str, arguments: Sequence[object]) -> Measured:
+    """From starting Python to its exit."""
+    with TemporaryFile("w+") as log:
+        start = now()
+        process = subprocess.Popen(
+            [sys.executable, "-m", module, *map(str, arguments)], stdout=log, stderr=log
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = now() - start
+        log.seek(0)
+        if status:
+            raise SystemExit(f"{module} {arguments} failed:\n{log.read()[-3000:]}")
+    return Measured(seconds, _gigabytes(usage))
+
+
+def new_folder(scratch: Path) -> Path:
+    return Path(mkdtemp(dir=scratch))
+
+
+def cold_cache(scratch: Path) -> None:
+    os.environ["EIGENLENS_CACHE"] = str(new_folder(scratch))

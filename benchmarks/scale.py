@@ -1,0 +1,159 @@
+"""Time and memory on large inputs, with stand-in data."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.nn.functional import normalize
+
+from benchmarks.measuring import (
+    DEVICE,
+    Line,
+    Measured,
+    alone,
+    autocast,
+    cold_cache,
+    limit,
+    new_folder,
+    now,
+    typical,
+    whole_command,
+)
+from eigenlens.core.embeddings import Embeddings
+from eigenlens.core.files import write_tensors
+from eigenlens.core.records import Item, Question, Split, Task
+from eigenlens.datamodules.scenes import write_scenes
+from eigenlens.metrics.evaluation import Evaluation
+from eigenlens.networks import PairGraph
+from eigenlens.networks.graph import REGIONS, WORDS
+from eigenlens.workflows import Index
+from eigenlens.workflows.index import FILE, read_index
+from tests import tiny
+
+
+def ten_times_the_rows(data: Path, scratch: Path) -> Iterator[Line]:
+    """With a tiny random CLIP, so that the encoders do not hide the rest. Each copy is encoded anew."""
+    table, backbone, measured = (
+        pd.read_csv(data / "colourways" / "train.csv"),
+        tiny.clip(new_folder(scratch)),
+        [],
+    )
+    for copies in (1, 10):
+        root, parts = new_folder(scratch), []
+        for copy in map(str, range(copies)):
+            (root / copy).symlink_to(data / "colourways")
+            moved = {column: f"{copy}/" + table[column] for column in ("reference", "target")}
+            parts.append(table.assign(**moved, text=table.text + f" {copy}"))
+        pd.concat(parts).to_csv(root / "train.csv", index=False)
+        cold_cache(scratch)
+        flags = [
+            "--data.root",
+            root,
+            "--model.backbone.name",
+            backbone,
+            "--trainer.default_root_dir",
+            root / "run",
+        ]
+        measured.append(
+            whole_command(
+                "eigenlens", ["fit", "-c", "experiments/triplets.yaml", *flags, "--trainer.max_epochs", 2]
+            )
+        )
+    work = f"`fit`, tiny backbone, 2 epochs, cold cache: {10 * len(table):,} rows against {len(table):,}"
+    yield limit(work, f"{measured[1]} against {measured[0]}", "at most 10×")
+
+
+def _rank_a_million() -> Measured:
+    gallery = [Item(str(number)) for number in range(1_000_000)]
+    questions = [Question(Item(text=str(number)), (gallery[number],)) for number in range(10_000)]
+    vectors = torch.randn(len(gallery), 512, device=DEVICE)
+    start, split = now(), Split("test", [Task(questions, gallery, (1, 10))])
+    evaluation = Evaluation(
+        split, Embeddings(vectors[:10_000]), Embeddings(vectors), lambda q, g, _: q.vectors @ g.vectors.T
+    )
+    assert evaluation.recalls()["recall@1"] == 100
+    return Measured(now() - start)
+
+
+def a_million_vectors(data: Path, scratch: Path) -> Iterator[Line]:
+    yield limit("Rank 10,000 queries against 1,000,000 vectors of 512", alone(_rank_a_million), "under 6 GB")
+
+
+def coco_5k(data: Path, scratch: Path) -> Iterator[Line]:
+    root, rng = new_folder(scratch), np.random.default_rng(0)
+    np.save(root / "testall_ims.npy", rng.random((5000, 49, 512), np.float32).astype(np.float16))
+    captions = [
+        " ".join(rng.choice(tiny.WORDS, rng.integers(8, 17) if at % 500 else 50)) for at in range(25_000)
+    ]
+    (root / "testall_caps.txt").write_text("\n".join(captions))
+    flags = [
+        "--data.root",
+        root,
+        "--model.backbone.region_width",
+        512,
+        "--trainer.default_root_dir",
+        root / "run",
+    ]
+    measured = whole_command(
+        "eigenlens", ["test", "-c", "experiments/regions_sagat.yaml", *flags, "--data.folds", 0]
+    )
+    yield limit(
+        "SA-GAT `test` at COCO 5K's size, stand-in regions", f"{measured.gigabytes:.1f} GB", "under 8 GB"
+    )
+
+
+@torch.no_grad()
+def sparse_graph(data: Path, scratch: Path) -> Iterator[Line]:
+    def time(graph: PairGraph) -> Measured:
+        graph.build(512, 512)
+        graph.to(DEVICE)
+        with autocast():
+            words, regions = (
+                graph.nodes(
+                    side,
+                    torch.randn(128, count, 512, device=DEVICE),
+                    torch.ones(128, count, device=DEVICE) > 0,
+                )
+                for side, count in ((WORDS, 13), (REGIONS, 49))
+            )
+            return typical(lambda: graph.score_pairs(words, regions, *pairs), 5)
+
+    pairs = torch.randint(128, (2, 4096), device=DEVICE)
+    sparse, dense = time(PairGraph()), time(PairGraph(top_k=None, threshold=None))
+    measured = f"{sparse} against {dense}: **{sparse.seconds / dense.seconds:.2f}×** the time"
+    yield limit("SA-GAT's sparse graph against the dense one, the same 4,096 pairs", measured, "")
+
+
+def search(data: Path, scratch: Path) -> Iterator[Line]:
+    """The index of a few pictures is repeated to 100,000 rows, each with a vector of its own."""
+    write_scenes(scenes := new_folder(scratch), {"train": 1})
+    picture, sketch = (scenes / folder / "00000.png" for folder in ("images", "drawings"))
+    queries: list[tuple[str, dict[str, Any], str]] = [
+        ("rankvr", {"image": picture}, "200 ms"),
+        ("sagat", {}, "1 s"),
+        ("taskformer", {"sketch": sketch}, "200 ms"),
+        ("fanoise", {"image": picture}, "200 ms"),
+    ]
+    for name, query, goal in queries:
+        run = new_folder(scratch)
+        flags = ["--data.root", scenes, "--trainer.max_steps", 1, "--trainer.default_root_dir", run]
+        whole_command("eigenlens", ["fit", "-c", f"experiments/scenes_{name}.yaml", *flags])
+        Index.build(run, scenes / "images", run / "index")
+        few = read_index(run / "index")
+        many = Embeddings(few["vectors"], few["extras"])[torch.arange(100_000) % len(few["paths"])]
+        many = replace(many, vectors=normalize(many.vectors + torch.randn_like(many.vectors) / 50, dim=1))
+        paths = [f"/{number}.jpg" for number in range(len(many))]
+        write_tensors(
+            run / "index" / FILE, few | {"paths": paths, "vectors": many.vectors, "extras": many.extras}
+        )
+        del many
+        index = Index.open(run / "index")
+        measured = typical(
+            partial(index.search, text="make the small red circle at the top left blue", **query)
+        )
+        yield limit(f"`Index.search` over 100,000 pictures, `scenes_{name}`", measured, f"under {goal}")
