@@ -42,7 +42,9 @@ class LastCheckpoint(Checkpoint):
     def _save(self, trainer: Trainer) -> None:
         for logger in trainer.loggers:
             if isinstance(logger, History):  # with the metrics that Lightning has not handed over yet
-                if pending := trainer._logger_connector.metrics["log"]:
+                if pending := {
+                    name: float(x) for name, x in trainer._logger_connector.metrics["log"].items()
+                }:
                     logger.log_metrics({"epoch": trainer.current_epoch, **pending}, trainer.global_step - 1)
                 logger.write()
         trainer.save_checkpoint(run_folder(trainer) / "checkpoints" / "last.ckpt", weights_only=False)

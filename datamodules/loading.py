@@ -19,7 +19,7 @@ class Process(NamedTuple):
     """This process among those that share a run."""
 
     rank: int = 0
-    count: int = 1
+    total: int = 1
 
 
 class Numbers(DistributedSampler[int]):
@@ -89,7 +89,7 @@ class TrainBatches(Dataset[TrainBatch]):
         )
 
     def _rows(self, readers: Readers, items: list[Item]) -> Rows:
-        share = ceil(len(items) / self.process.count)
+        share = ceil(len(items) / self.process.total)
         mine = [items[(self.process.rank * share + at) % len(items)] for at in range(share)]
         if self.chunk_size is None:
             return Rows([_read(readers, mine)], None, len(items))
@@ -138,8 +138,8 @@ class EvalBatches(Dataset[EvalBatch]):
         self.size = min(batch_size, model.chunk_size or batch_size)
         starts = [(side, at) for side in sides for at in range(0, len(self.items[side]), self.size)]
         # All processes must take equally many steps. A batch that is repeated for that counts once.
-        turns = range(ceil(len(starts) / process.count))
-        self.starts = [starts[(turn * process.count + process.rank) % len(starts)] for turn in turns]
+        turns = range(ceil(len(starts) / process.total))
+        self.starts = [starts[(turn * process.total + process.rank) % len(starts)] for turn in turns]
 
     def __len__(self) -> int:
         return len(self.starts)

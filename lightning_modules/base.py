@@ -115,7 +115,7 @@ class RetrievalModule(TrainedWeights):
             )
             self._weigh(step)
             terms = {name: loss(step) for name, loss in self.losses.items()}
-            total = sum(self.losses[name].weight * term for name, term in terms.items())
+            total: Any = sum(self.losses[name].weight * term for name, term in terms.items())
         self._record(terms, total)
         return {"loss": total, "step": step}
 

@@ -143,7 +143,7 @@ def _load(name: str, size: int | None, trusted: bool) -> tuple[Any, Family]:
     transformers.logging.disable_progress_bar()
     options: dict[str, Any] = {"trust_remote_code": trusted}
     try:
-        kind = transformers.PreTrainedConfig.get_config_dict(name)[0].get("model_type")
+        kind = transformers.PreTrainedConfig.get_config_dict(name)[0].get("model_type", "")
         require(kind in FAMILIES, f"{name} is a {kind} model. The supported types: {', '.join(FAMILIES)}.")
         remote = FAMILIES[kind] is Phi3V
         require(

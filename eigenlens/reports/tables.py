@@ -66,7 +66,7 @@ def _figure(mean: float, deviation: float) -> str:
 
 def _wide(summary: pd.DataFrame) -> pd.DataFrame:
     pairs = [(metric, column) for metric in summary.metric.unique() for column in summary.column.unique()]
-    table = summary.set_index(["row", "metric", "column"]).text.unstack(["metric", "column"])  # type: ignore[arg-type]
+    table = summary.set_index(["row", "metric", "column"]).text.unstack(["metric", "column"])
     table = table.reindex(index=summary.row.unique(), columns=pairs).fillna("")
     return table.set_axis([", ".join(filter(None, pair)) for pair in pairs], axis=1).rename_axis(None)
 

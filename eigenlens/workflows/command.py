@@ -1,5 +1,6 @@
 """``fit``, ``validate``, ``test`` and ``predict``: LightningCLI, with one safe folder per run."""
 
+import signal
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, cast
@@ -10,6 +11,7 @@ from lightning import Trainer, seed_everything
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from eigenlens.callbacks.checkpointing import LastCheckpoint, StampedCheckpointIO
 from eigenlens.callbacks.examples import Examples
@@ -179,7 +181,10 @@ class Command(LightningCLI):
         return []
 
     def _fit(self, checkpoint: Path | None) -> None:
-        self.trainer.fit(self.model, self.datamodule, ckpt_path=checkpoint)
+        try:
+            self.trainer.fit(self.model, self.datamodule, ckpt_path=checkpoint)
+        except SIGTERMException:  # its exit status is 0, which a scheduler would take for a finished run
+            raise SystemExit(128 + signal.SIGTERM) from None
         held_out = self.datamodule.held_out()
         stale = self.model.validated_at != self.trainer.global_step
         if "val" in self.datamodule.splits and held_out != "val" and stale:
