@@ -39,6 +39,8 @@ class RetrievalData(LightningDataModule):
     """Where to get the dataset, for when it is missing."""
     augment: Augment | None = None
     """Varies a training sample each time it is drawn."""
+    together = 1
+    """How many neighbouring rows of a batch come from one subset."""
 
     def __init__(
         self,
@@ -208,7 +210,9 @@ class RetrievalData(LightningDataModule):
         queries = [variant for sample in self.samples for variant in self.variants(sample.query)]
         model = self._fill_cache(queries, [item for sample in self.samples for item in sample.items()[1:]])
         seed = int(os.environ.get("PL_GLOBAL_SEED", 0))  # set by `seed_everything`
-        batches = TrainBatches(self.samples, self.batch_size, seed, self.augment, model, self._process)
+        batches = TrainBatches(
+            self.samples, self.batch_size, seed, self.augment, model, self._process, self.together
+        )
         return self._loader(batches, Numbers(batches.per_epoch, start=lambda: self._batches_done))
 
     def _eval_dataloader(self) -> DataLoader[Any]:

@@ -44,7 +44,7 @@ class TrainBatches(Dataset[TrainBatch]):
     """An endless stream of full batches, reshuffled each epoch.
 
     Every epoch shows every sample; its last batch is topped up from its first. The batch is the
-    global one, of which each process reads its share.
+    global one, of which each process reads its share. Samples come in runs of ``together`` from one subset.
     """
 
     def __init__(
@@ -55,7 +55,9 @@ class TrainBatches(Dataset[TrainBatch]):
         augment: Augment | None,
         model: Consumer,
         process: Process,
+        together: int = 1,
     ) -> None:
+        self.together = together
         self.samples, self.seed, self.augment, self.process = samples, seed, augment, process
         self.size = min(batch_size, len(samples))
         self.per_epoch = ceil(len(samples) / self.size)
@@ -66,10 +68,7 @@ class TrainBatches(Dataset[TrainBatch]):
     def __getitem__(self, number: int) -> TrainBatch:
         epoch, slot = divmod(number, self.per_epoch)
         if self._shuffled[0] != epoch:
-            self._shuffled = (
-                epoch,
-                np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.samples)),
-            )
+            self._shuffled = epoch, self._order(np.random.default_rng([self.seed, 0, epoch]))
         ids = self._shuffled[1].take(range(slot * self.size, (slot + 1) * self.size), mode="wrap")
         rng = np.random.default_rng([self.seed, 1, number])
         seed = int(rng.integers(2**62))
@@ -87,6 +86,14 @@ class TrainBatches(Dataset[TrainBatch]):
             number,
             seed,
         )
+
+    def _order(self, rng: np.random.Generator) -> np.ndarray:
+        order = rng.permutation(len(self.samples))
+        if self.together == 1:
+            return order
+        order = np.array(sorted(order, key=lambda at: self.samples[at].subset))
+        *runs, rest = np.split(order, range(self.together, len(order), self.together))
+        return np.concatenate([*(runs[at] for at in rng.permutation(len(runs))), rest])
 
     def _rows(self, readers: Readers, items: list[Item]) -> Rows:
         share = ceil(len(items) / self.process.total)

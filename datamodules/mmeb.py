@@ -26,6 +26,8 @@ class MMEB(RetrievalData):
         train_rows: Train on at most this many rows of each dataset, always the same random ones.
         eval_rows: Evaluate only this many first queries of each dataset.
         hard_negatives: Add the negatives that training rows supply to the batch's targets.
+        together: Rows come in runs of this many from one dataset, whose targets are harder negatives than
+            those of other datasets. 1 mixes them freely, as the paper does.
         download: Fetch what is missing from the Hugging Face hub into ``root``.
     """
 
@@ -39,14 +41,16 @@ class MMEB(RetrievalData):
         train_rows: int | None = 100_000,
         eval_rows: int | None = None,
         hard_negatives: bool = True,
+        together: int = 1,
         download: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         for name, cap in (("train_rows", train_rows), ("eval_rows", eval_rows)):
             require(cap is None or cap >= 1, f"{name} must be 1 or more, or null, not {cap}.")
+        require(together >= 1, f"together must be 1 or more, not {together}.")
         self.datasets, self.train_rows, self.eval_rows = datasets, train_rows, eval_rows
-        self.hard_negatives, self.download = hard_negatives, download
+        self.hard_negatives, self.together, self.download = hard_negatives, together, download
         self.folder = self.root / self.subfolder
         self.catalog: dict[str, Entry] = {}
 

@@ -11,9 +11,11 @@ from torch.nn.functional import normalize
 
 from eigenlens.core.embeddings import Embeddings
 from eigenlens.datamodules import MMEB
+from eigenlens.datamodules.loading import Process, TrainBatches
 from eigenlens.datamodules.mmeb_catalog import OFFICIAL, averages
 from eigenlens.lightning_modules import FANoise
 from eigenlens.losses import NoisyInfoNCE
+from eigenlens.networks import OpenClip
 from tests.running import results
 
 
@@ -91,6 +93,14 @@ def test_noise_stays_within_a_dataset(data):
         assert after.target in {sample.target for sample in clean.samples if sample.subset == after.subset}
 
 
+def test_rows_can_come_in_runs_from_one_dataset(data, tiny_clip):
+    samples = fitted(data / "mmeb").samples
+    batches = TrainBatches(samples, 8, 0, None, FANoise(OpenClip(tiny_clip)), Process(), together=4)
+    runs = torch.cat([batches[number].ids for number in range(3)]).view(6, 4).tolist()
+    assert sorted(at for run in runs for at in run) == list(range(24))
+    assert all(len({samples[at].subset for at in run}) == 1 for run in runs)
+
+
 def test_a_collapsed_model_scores_nothing(run, monkeypatch):
     def collapsed(self, image, text):
         return Embeddings(torch.ones(len(text.values), 4) / 2)
@@ -101,8 +111,6 @@ def test_a_collapsed_model_scores_nothing(run, monkeypatch):
 
 
 def test_precision_is_among_each_querys_own_candidates(run, data, tiny_clip):
-    from eigenlens.networks import OpenClip
-
     model, measured = (
         FANoise(OpenClip(tiny_clip, fit="pad")),
         results(run.experiment("mmeb_clip", command="test")),

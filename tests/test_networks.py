@@ -10,6 +10,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.records import Item
 from eigenlens.lightning_modules import RankVR
 from eigenlens.networks import Blip2, OpenClip
+from eigenlens.networks.attention import attend
 from eigenlens.networks.clip import _with_right_activation
 from tests import tiny
 
@@ -114,3 +115,16 @@ def test_blip2_matches_transformers(tiny_blip2, items):
     torch.testing.assert_close(queries.vectors, composed)
     torch.testing.assert_close(targets.vectors, normalize(tokens.mean(dim=1)))
     torch.testing.assert_close(module.score(queries, targets), (tokens @ composed.T).amax(dim=1).T)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_by_products_matches_the_fused_kernel(causal, monkeypatch):
+    monkeypatch.setattr("eigenlens.networks.attention._SCORES", 400)
+    inputs = torch.randn(3, 5, 2, 9, 8, requires_grad=True)
+    exact = torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=causal)
+    with torch.autocast("cpu", torch.bfloat16):
+        ours = attend(*inputs, causal).float()
+    torch.testing.assert_close(ours, exact, atol=0.04, rtol=0)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(x.square().sum(), inputs) for x in (ours, exact)), atol=0.1, rtol=0.05
+    )

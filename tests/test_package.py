@@ -54,7 +54,8 @@ def test_a_wheel_and_a_git_url_install_all_files_and_run_beside_a_users_losses(
     (wheel,) = source.glob("dist/*.whl")
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == set(expected)
     assert install(f"git+file://{source}", tmp_path / "from-git") == expected
-    assert install(wheel, site := tmp_path / "from-wheel") == expected
+    site = tmp_path / "from-wheel"
+    assert install(wheel, site) == expected
 
     shutil.copytree(data / "scenes", "data/scenes")
     Path("losses.py").write_text(blocks("docs/extending.md", "python")[0])

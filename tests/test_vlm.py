@@ -147,3 +147,14 @@ def test_the_real_smolvlm_matches_its_stock_forward_pass(items):
     ours = FANoise(VLM(name, image_size=128))
     ours.backbone.use_precision(torch.float32)
     torch.testing.assert_close(ours.embed_items("query", items[:2]).vectors, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", NATIVE)
+def test_training_in_bf16_sees_the_float32_embedding(models, items, family):
+    model = FANoise(VLM(models[family]))
+    exact = model.embed_items("query", items).vectors
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = model.embed(
+            "query", {name: read(items) for name, read in model.readers("query").items()}
+        ).vectors
+    assert (exact * mixed).sum(dim=1).min() > 0.995

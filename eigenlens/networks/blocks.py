@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, scaled_dot_product_attention, silu
+from torch.nn.functional import linear, silu
 
+from eigenlens.networks.attention import attend
 from eigenlens.networks.tower import Tokens
 
 _QUICK_GELU = 1.702
@@ -46,7 +47,7 @@ def run_blocks(blocks: Sequence[Any], tokens: Tokens, causal: bool, keep: Tensor
         q, k, v = (
             part.transpose(1, 2) for part in qkv.view(count, length, 3, attention.num_heads, -1).unbind(2)
         )
-        mixed = scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2)
+        mixed = attend(q, k, v, causal).transpose(1, 2)
         if keep is not None and block is blocks[-1]:
             at = torch.arange(count, device=x.device), keep
             return _finish(block, unpack(x)[at], mixed[at].flatten(1))[:, None]

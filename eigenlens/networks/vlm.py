@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.images import open_image
+from eigenlens.networks.attention import register_with_transformers
 from eigenlens.networks.prompts import SLOT, PromptReader
 from eigenlens.networks.tower import Backbone, Reader, Tokens, Tower
 from eigenlens.networks.vlm_families import FAMILIES, Family, Phi3V
@@ -152,7 +153,10 @@ def _load(name: str, size: int | None, trusted: bool) -> tuple[Any, Family]:
         )
         loader = transformers.AutoModelForCausalLM if remote else transformers.AutoModelForImageTextToText
         model = loader.from_pretrained(
-            name, dtype="auto", attn_implementation="eager" if remote else "sdpa", **options
+            name,
+            dtype="auto",
+            attn_implementation="eager" if remote else register_with_transformers(),
+            **options,
         )
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
         processor = transformers.AutoImageProcessor.from_pretrained(name, **options)
