@@ -167,7 +167,7 @@ class RetrievalData(LightningDataModule):
                     ("gallery", len(task.gallery)),
                 )
             }
-            protocol[name] = sizes | split.protocol | {"content": self._split_digests[name]}
+            protocol[name] = split.protocol | sizes | {"content": self._split_digests[name]}
         return protocol
 
     @property

@@ -58,6 +58,7 @@ def read_table(folder: Path, split: str, required: Sequence[str], optional: Sequ
         absent = [column for column in required if column not in cells]
         require(not absent, f"{path}, row {number}: no {', '.join(absent)}. {_needs(required)}")
         row = Row(path, number, {column: _text(cells.get(column)) for column in (*required, *optional)})
+        row.cells["text"] = row.cells["text"].replace("\N{NO-BREAK SPACE}", " ")
         if any(row.cells.values()):
             rows.append(row)
     require(rows, f"{path} has no rows. Add some, or remove the file.")

@@ -1,4 +1,4 @@
-from eigenlens.cli import main
+from eigenlens.cli import console
 
 if __name__ == "__main__":
-    main()
+    console()

@@ -111,3 +111,11 @@ def test_the_gallery_is_the_named_images_and_the_listed_ones(tmp_path):
         str(tmp_path / name) for name in ("a.png", "b.png", "more/c.png")
     ]
     assert task.questions[0].excluded == task.gallery[0]
+
+
+def test_a_no_break_space_is_a_space_and_an_empty_gallery_list_is_refused(tmp_path):
+    (tmp_path / "test.csv").write_text("reference,text,target\na.jpg,in\xa0red,b.jpg\n")
+    assert Triplets(str(tmp_path)).read_split("test").tasks[0].questions[0].query.text == "in red"
+    (tmp_path / "test_gallery.txt").write_text("\n")
+    with pytest.raises(InputError, match="is empty"):
+        Triplets(str(tmp_path)).read_split("test")

@@ -1,5 +1,5 @@
 """The ``eigenlens`` command, also installed as ``lightning``."""
 
-from eigenlens.cli.commands import main
+from eigenlens.cli.commands import console, main
 
-__all__ = ["main"]
+__all__ = ["console", "main"]

@@ -1,5 +1,6 @@
 """Dispatch. Each command imports its workflow only when it runs, so that the help is instant."""
 
+import gc
 import json
 import sys
 from argparse import ArgumentParser, Namespace
@@ -20,6 +21,15 @@ _FLAGS = (
     "It also takes --model.backbone.name or --data.root for files that have moved, --trainer.precision, "
     "and --trust_checkpoint to import outside classes that the run names."
 )
+
+
+def console() -> None:
+    """:func:`main` as a whole process. The collector need not keep visiting what the imports create."""
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -12,7 +12,7 @@ from typing import IO, Any
 import torch
 import xxhash
 
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import InputError, require
 
 
 @contextmanager
@@ -64,8 +64,10 @@ def read_text(path: Path) -> str:
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines of a text file that are not blank, stripped."""
-    return [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    """The lines of a list that are not blank, stripped. An empty list would silently change a split."""
+    lines = [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    require(lines, f"{path} is empty. Restore it, or remove it.")
+    return lines
 
 
 def read_json(path: Path) -> Any:

@@ -36,7 +36,11 @@ def curves(history: pd.DataFrame) -> Figure:
         "Training losses, unweighted": terms,
         "Validation (%)": history.filter(regex="^val/.*@").iloc[:, :6],
     }
-    groups = {title: columns for title, columns in groups.items() if columns.shape[1]}
+    groups = {
+        title: columns
+        for title, columns in groups.items()
+        if columns is terms or len(columns.dropna(how="all")) > 1
+    }
     figure, axes = panels(len(groups))
     for axis, (title, columns) in zip(axes, groups.items(), strict=True):
         for colour, name in zip(cycle(PALETTE), columns):
