@@ -9,7 +9,7 @@ from eigenlens.core.records import Item
 from eigenlens.datamodules import Flickr8k, Triplets
 from eigenlens.datamodules.mmeb_writer import write_dataset
 
-QUERIES, CANDIDATES = 1000, 500
+QUERIES, CANDIDATES = 1000, 200
 
 
 def write(out: Path, name: str, split: str, pairs: Sequence[tuple[Item, Item]]) -> None:

@@ -8,8 +8,8 @@ model:
       init_args: {name: ViT-B-32-quickgelu, pretrained: openai, image_blocks: 3, text_blocks: 0}
     fusion: sum
     hidden: 0
-    temperature: 0.03
-    recipe: {lr: 3.0e-4, backbone_lr: 5.0e-5, rates: {losses: 1.0e-3}, weight_decay: 0.05, warmup_steps: 10, schedule: cosine, average: 0.9}
+    temperature: 0.04
+    recipe: {lr: 3.0e-4, backbone_lr: 1.0e-4, rates: {losses: 1.0e-3}, weight_decay: 0.05, warmup_steps: 10, schedule: cosine, average: 0.9}
     losses:
       contrastive: {class_path: eigenlens.losses.InfoNCE, init_args: {symmetric: true}}
       labels: {class_path: eigenlens.losses.AsymmetricLabels, init_args: {weight: 0.1}}
@@ -22,9 +22,9 @@ data:
     batch_size: 128
     noise_ratio: 0.0
     label_words: 200
-    augmentation: {jitter: 0.2, least_strokes: 0.6, sketch_dropout: 0.15, text_dropout: 0.3, word_dropout: 0.6, variants: 3}
+    augmentation: {jitter: 0.2, least_strokes: 0.6, sketch_dropout: 0.1, text_dropout: 0.5, word_dropout: 0.8, variants: 3}
 trainer:
-  max_epochs: 1
+  max_epochs: 2
   callbacks:
     - class_path: eigenlens.callbacks.Spectra
     - class_path: eigenlens.callbacks.NoiseDiagnostics

@@ -105,6 +105,14 @@ def test_a_long_text_loses_words_but_never_its_picture_or_last_token(models, ite
     assert torch.equal(long, short)
 
 
+def test_one_word_wraps_the_text_and_keeps_its_request(models):
+    reader = VLM(models["smolvlm"], text_length=30, one_word=True).text.reader
+    assert reader.keys([Item("a.png", "why?\n")]) == [f"U:{IMAGE_MARK}why? Answer in one word. A:"]
+    assert reader([Item(text="long" * 20)]).tokens.values.tolist() == [
+        reader.encode("U:longl Answer in one word. A:")
+    ]
+
+
 def test_the_mark_follows_the_picture(models, items):
     pairs = [
         (Item(text=f"{IMAGE_MARK}\nquestion"), Item(text="\nquestion")),

@@ -20,7 +20,10 @@ def tokenizer(*special):
     core = Tokenizer(models.BPE({name: number for number, name in enumerate(names)}, []))
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     return hf.PreTrainedTokenizerFast(
-        tokenizer_object=core, pad_token="<pad>", extra_special_tokens=list(special)
+        tokenizer_object=core,
+        pad_token="<pad>",
+        chat_template="U:{{ messages[0].content }} A:",
+        extra_special_tokens=list(special),
     )
 
 

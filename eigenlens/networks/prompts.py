@@ -29,21 +29,32 @@ class PromptReader(Reader):
         encode: Turns a text with at most one mark into ids.
         special: Ids that are never cut.
         length: Longer texts lose their last words, but keep their final token, which is pooled.
+        around: What goes before each text and after it. The latter is never cut.
     """
 
-    def __init__(self, encode: Callable[[str], list[int]], special: Collection[int], length: int) -> None:
+    def __init__(
+        self,
+        encode: Callable[[str], list[int]],
+        special: Collection[int],
+        length: int,
+        around: tuple[str, str] | None,
+    ) -> None:
         super().__init__("text", self._tokens)
         self.encode, self.special, self.length = encode, {SLOT, *special}, length
+        self.around, self.tail = around, len(encode(around[1])) if around else 1
 
     def keys(self, items: Iterable[Item]) -> list[str]:
-        return [prompt(item) for item in items]
+        prompts = map(prompt, items)
+        if not self.around:
+            return list(prompts)
+        return [text.strip().replace(f"{IMAGE_MARK}\n", IMAGE_MARK).join(self.around) for text in prompts]
 
     def _tokens(self, prompts: Sequence[str]) -> Tokens:
         rows = [torch.tensor(self._shortened(self.encode(text))) for text in prompts]
         return Tokens.of(pad_sequence(rows, batch_first=True), torch.tensor([len(row) for row in rows]))
 
     def _shortened(self, ids: list[int]) -> list[int]:
-        words = [at for at, token in enumerate(ids[:-1]) if token not in self.special]
+        words = [at for at, token in enumerate(ids[: -self.tail]) if token not in self.special]
         cut = set(words[::-1][: max(0, len(ids) - self.length)])
         return [token for at, token in enumerate(ids) if at not in cut]
 

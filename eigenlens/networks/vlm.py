@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.images import open_image
+from eigenlens.core.records import IMAGE_MARK
 from eigenlens.networks.attention import register_with_transformers
 from eigenlens.networks.prompts import SLOT, PromptReader
 from eigenlens.networks.tower import Backbone, Reader, Tokens, Tower
@@ -26,6 +27,8 @@ class VLM(Backbone):
         name: A model on the Hugging Face hub, or a folder saved by ``save_pretrained``.
         image_size: Pictures are resized to about this many pixels a side; null for the model's own.
         text_length: Texts are cut to this many tokens. A picture's tokens come on top and are never cut.
+        one_word: Ask for a one-word answer to each text, in the model's chat format, and pool where that
+            answer would start. A small model then learns much sooner. The paper pools the text's own end.
         lora_rank: The rank of the adapters on the language model's linear layers.
         lora_alpha: Their output is scaled by ``lora_alpha / lora_rank``.
         lora_dropout: Their dropout.
@@ -37,6 +40,7 @@ class VLM(Backbone):
         name: str = "HuggingFaceTB/SmolVLM-256M-Instruct",
         image_size: int | None = None,
         text_length: int = 256,
+        one_word: bool = False,
         lora_rank: int = 8,
         lora_alpha: int = 16,
         lora_dropout: float = 0.0,
@@ -65,8 +69,10 @@ class VLM(Backbone):
         for weight in language.parameters():
             weight.data = weight.data.float() if weight.requires_grad else weight.data
         self.image = _VisionTower(vision, self.family, self.width)
+        tokenizer = self.family.tokenizer
+        around = _one_word_turn(name, tokenizer) if one_word else None
         self.text = Tower(
-            PromptReader(self.family.encode, self.family.tokenizer.added_tokens_decoder, text_length), None
+            PromptReader(self.family.encode, tokenizer.added_tokens_decoder, text_length, around), None
         )
         self.text.model = language
 
@@ -136,6 +142,18 @@ class _VisionTower(Tower):
         rows = [next(found).to(absent.dtype) if given else absent for given in raw.lengths.tolist()]
         lengths = torch.tensor([len(row) for row in rows], device=absent.device)
         return Tokens.of(pad_sequence(rows, batch_first=True), lengths)
+
+
+def _one_word_turn(name: str, tokenizer: Any) -> tuple[str, str]:
+    """What goes before a text, and after it."""
+    require(tokenizer.chat_template, f"{name} has no chat template. Set the backbone's one_word to false.")
+    text = f"{IMAGE_MARK} Answer in one word."
+    content = [{"type": "text", "text": text}] if "'text'" in tokenizer.chat_template else text
+    turn = tokenizer.apply_chat_template(
+        [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
+    )
+    before, _, after = turn.partition(IMAGE_MARK)
+    return before, after
 
 
 def _load(name: str, size: int | None, trusted: bool) -> tuple[Any, Family]:

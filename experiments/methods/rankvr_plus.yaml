@@ -3,7 +3,7 @@ model:
   init_args:
     losses:
       rcl: {class_path: eigenlens.losses.RCL}
-      kcl: {class_path: eigenlens.losses.KCL, init_args: {weight: 0.03, sigma: 1.0}}
+      kcl: {class_path: eigenlens.losses.KCL, init_args: {weight: 0.06, sigma: 1.0}}
     weighers:
-      match: {class_path: eigenlens.losses.Cosine, init_args: {gamma: 3.0, offset: 0.0, memory: 0.7}}
-      text: {class_path: eigenlens.losses.TextFit, init_args: {gamma: 3.0, offset: 0.5, memory: 0.7}}
+      match: {class_path: eigenlens.losses.Cosine, init_args: {gamma: 3.0, offset: 1.0, memory: 0.7}}
+      text: {class_path: eigenlens.losses.TextFit, init_args: {gamma: 3.0, offset: 1.0, memory: 0.7}}

@@ -7,8 +7,7 @@ datasets:
 rows:
   InfoNCE: --config experiments/methods/infonce.yaml
   RCL: --config experiments/methods/rcl.yaml
-  TME, warm-up 1: --config experiments/methods/tme.yaml --model.weighers.mixture.init_args.warmup_epochs 1
-  TME, warm-up 3: --config experiments/methods/tme.yaml --model.weighers.mixture.init_args.warmup_epochs 3
+  TME (selection only): --config experiments/methods/tme.yaml
   RankVR: --config experiments/methods/rankvr.yaml
   RankVR+: --config experiments/methods/rankvr_plus.yaml
 columns:

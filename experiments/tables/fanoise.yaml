@@ -1,7 +1,7 @@
 title: FANoise's scalings on real photos, with a head on frozen CLIP
 datasets:
   Flickr8k and Colourways in MMEB's layout, test:
-    args: --config experiments/mmeb_clip.yaml --trainer.check_val_every_n_epoch 4
+    args: --config experiments/mmeb_clip.yaml --trainer.check_val_every_n_epoch 8
     folder: photo-tasks
     metrics: {Precision@1: test/precision@1}
 rows:

@@ -8,10 +8,10 @@ rows:
   RankVR+ (cosine, text fit, memory, KCL): ""
   ι in place of the cosine: >-
     --model.weighers '{
-      match: {class_path: GSCP, init_args: {signal: iota, gamma: 3, memory: 0.7, weighs_rows: true}},
-      text: {class_path: TextFit, init_args: {gamma: 3, offset: 0.5, memory: 0.7}}}'
-  without text fit: "--model.weighers '{match: {class_path: Cosine, init_args: {gamma: 3, memory: 0.7}}}'"
+      match: {class_path: GSCP, init_args: {signal: iota, gamma: 3, offset: 1, memory: 0.7, weighs_rows: true}},
+      text: {class_path: TextFit, init_args: {gamma: 3, offset: 1, memory: 0.7}}}'
+  without text fit: "--model.weighers '{match: {class_path: Cosine, init_args: {gamma: 3, offset: 1, memory: 0.7}}}'"
   without memory: --model.weighers.match.init_args.memory 0 --model.weighers.text.init_args.memory 0
   without KCL: --model.losses.kcl.init_args.weight 0
-  plain cosine (no text fit, no memory): "--model.weighers '{match: {class_path: Cosine, init_args: {gamma: 3, memory: 0}}}'"
+  plain cosine (no text fit, no memory): "--model.weighers '{match: {class_path: Cosine, init_args: {gamma: 3, offset: 1, memory: 0}}}'"
 jobs: 4

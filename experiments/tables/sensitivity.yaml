@@ -20,6 +20,7 @@ rows:
   batch 64: --data.batch_size 64
   batch 256: --data.batch_size 256
   batch 512: --data.batch_size 512
+  batch 512, RankVR+: --data.batch_size 512 --config experiments/methods/rankvr_plus.yaml
   80% noise: --data.noise_ratio 0.8
   80% noise, InfoNCE: --data.noise_ratio 0.8 --config experiments/methods/infonce.yaml
   80% noise, RankVR+: --data.noise_ratio 0.8 --config experiments/methods/rankvr_plus.yaml
