@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.measuring import Line, cold_cache, limit, new_folder, whole_command
 from eigenlens.datamodules.scenes import write_scenes
 
-SIZES = {"48 scenes": {"train": 4, "test": 2}, "480 scenes": {"train": 40, "test": 20}}
+SIZES = {"24 scenes": {"train": 2, "test": 1}, "240 scenes": {"train": 25, "test": 5}}
 
 
 def commands(data: Path, scratch: Path) -> Iterator[Line]:

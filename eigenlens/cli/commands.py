@@ -126,7 +126,7 @@ def _lightning(arguments: list[str]) -> None:
     metrics = results.get("metrics", {})
     for name, value in metrics.items():
         print(f"{name:<{max(map(len, metrics))}}{value:8.2f}")
-    for split in ("val", "test"):
+    for split in dict.fromkeys(name.partition("/")[0] for name in metrics):
         for caveat in ("sketches", "coverage"):
             if note := results.get("protocol", {}).get(split, {}).get(caveat):
                 print(f"{split} {caveat}: {note}")
