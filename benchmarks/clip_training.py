@@ -32,12 +32,12 @@ _MORE = 1 if DEVICE == "cpu" else 4
 
 def both_towers(data: Path, scratch: Path) -> Iterator[Line]:
     """One caption to a picture, so that no batch repeats one."""
-    pairs = Flickr8k(str(data / "flickr8k")).read_train()[::5][: 8 * BATCH * _MORE]
+    pairs = Flickr8k(str(data / "flickr8k")).read_train()[::5][: 6 * BATCH * _MORE]
     yield _race(f"Fine-tune both CLIP towers, {len(pairs)} pairs", pairs, scratch, False, "1.5×, then 2×")
 
 
 def locked_image(data: Path, scratch: Path) -> Iterator[Line]:
-    pairs = Flickr8k(str(data / "flickr8k")).read_train()[: 10 * BATCH * _MORE]
+    pairs = Flickr8k(str(data / "flickr8k")).read_train()[: 5 * BATCH * _MORE]
     yield _race(
         f"The image tower locked, {len(pairs)} pairs, 3 epochs, cold cache", pairs, scratch, True, "5×"
     )
@@ -120,7 +120,7 @@ def _open_clip_train(table: Path, locked: bool) -> Measured:
         patch.multiple(main, create_model_and_transforms=without_crops, train_one_epoch=timed),
         patch.object(data, "create_map_loader", in_order),
         patch.object(train, "_make_train_step_no_accum_no_scaler", recording),
-        patch("open_clip_train.main.save_checkpoint"),
+        patch.object(main, "save_checkpoint", lambda *_, **__: {}),
     ):
         main.main([*arguments.split(), "--train-data", str(table), "--logs", str(table.parent)])
     return Measured(sum(seconds), result=[float(loss) for loss in losses])

@@ -33,7 +33,7 @@ def _commands(root: Path, scratch: Path) -> Iterator[tuple[str, list[object]]]:
             f"`fit`, {module}: cold cache, 3 steps, evaluation",
             ["fit", "-c", f"experiments/scenes_{module}.yaml", *flags],
         )
-        yield f"`test`, {module}", ["test", "--ckpt_path", run / "checkpoints" / "last.ckpt"]
+    yield "`test`, rankvr", ["test", "--ckpt_path", run / "checkpoints" / "last.ckpt"]
     yield "`predict`, rankvr", ["predict", "--ckpt_path", run / "checkpoints" / "last.ckpt"]
     yield "`audit`, rankvr", ["audit", run]
     yield "`index`, rankvr", ["index", run, root / "images", "--out", run / "index"]

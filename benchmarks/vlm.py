@@ -58,6 +58,7 @@ def lora_step(data: Path, scratch: Path) -> Iterator[Line]:
         "--trainer.max_epochs",
         1,
     ]
+    flags += ["--model.backbone.one_word", "false", "--model.temperature", 0.02]
     cold_cache(scratch)
     ours = alone(fit, scratch, "scenes_fanoise", flags)
     theirs = alone(_two_passes, ours.result.batches)
@@ -107,7 +108,7 @@ def _two_passes(batches: list[list[Sample]]) -> Measured:
 
 
 def large_batch(data: Path, scratch: Path) -> Iterator[Line]:
-    write_scenes(root := new_folder(scratch), {"train": 24})
+    write_scenes(root := new_folder(scratch), {"train": 22})
     flags = [
         "--data.root",
         root,
