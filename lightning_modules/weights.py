@@ -84,6 +84,7 @@ class TrainedWeights(RetrievalEncoder):
             state |= averaged
             checkpoint["live_weights"] = live
         checkpoint["state_dict"] = state
+        checkpoint["validation"] = self.validated_at, self.metrics
         checkpoint["frozen_digest"] = self.frozen_digest()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -94,6 +95,7 @@ class TrainedWeights(RetrievalEncoder):
         )
         own, frozen, state = self.state_dict(), self._frozen_names(), checkpoint["state_dict"]
         if self._trainer is not None and self.trainer.state.fn == "fit":
+            self.validated_at, self.metrics = checkpoint.get("validation", (None, {}))
             live = checkpoint.get("live_weights", {})
             self._restored_average = {name: state[name] for name in live}
             state = state | live
