@@ -71,6 +71,7 @@ class RetrievalModule(TrainedWeights):
         if stage != "fit":
             return
         require(self.losses, "There is no loss to train with. List one under model.losses.")
+        self._seed(torch.initial_seed() + 1)  # DDP has reset the generator, and one process has not
         for plugin in self.plugins:
             lacking = set(plugin.needs) - self.offers()
             require(

@@ -35,6 +35,8 @@ def checkpoint(folder):
 def assert_same_weights(first, second, tolerance=0.0):
     one, other = checkpoint(first)["state_dict"], checkpoint(second)["state_dict"]
     assert one
+    for name in [name for name in one if name.endswith("_extra_state")]:
+        assert one.pop(name) == other.pop(name)
     torch.testing.assert_close(one, other, atol=tolerance, rtol=0)
 
 

@@ -206,6 +206,7 @@ def mmeb(root):
 
 def datasets(root):
     mmeb(root / "mmeb")
+    (root / "photo-tasks").symlink_to("mmeb")
     fscoco(root / "fscoco")
     coco_extras(root / "coco")
     cirr(root / "cirr")
