@@ -48,7 +48,12 @@ def test_every_experiment_trains_and_its_checkpoint_scores_the_same(run, experim
 @pytest.mark.parametrize("method", sorted(path.stem for path in SHIPPED.glob("methods/*.yaml")))
 def test_every_method_replaces_the_experiments_plugins_and_learns(run, method):
     folder = run.experiment(
-        "triplets", "--trainer.max_epochs", 10, "--model.recipe", "{lr: 0.01, weight_decay: 0}", method=method
+        "triplets",
+        "--trainer.max_epochs",
+        25,
+        "--model.recipe",
+        "{lr: 0.002, weight_decay: 0}",
+        method=method,
     )
     overlay = yaml.safe_load((SHIPPED / "methods" / f"{method}.yaml").read_text())["model"]["init_args"]
     used = yaml.safe_load((folder / "config.yaml").read_text())["model"]["init_args"]

@@ -45,7 +45,8 @@ def strike(number, moment):
 @pytest.mark.parametrize("experiment", MODULES)
 def test_a_killed_run_ends_as_an_unbroken_one(run, monkeypatch, experiment):
     monkeypatch.setattr("eigenlens.workflows.command.write_report", lambda *_: None)
-    flags = ["--data.batch_size", 6, "--data.noise_ratio", 0.3, "--trainer.max_epochs", 2]
+    size = 3 if "taskformer" in experiment else 6  # six or eight steps to an epoch
+    flags = ["--data.batch_size", size, "--data.noise_ratio", 0.3, "--trainer.max_epochs", 2]
     whole = run.experiment(experiment, *flags)
     for number in (signal.SIGKILL, signal.SIGTERM):
         folder = Path(number.name)
