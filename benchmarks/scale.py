@@ -81,7 +81,11 @@ def _rank_a_million() -> Measured:
 
 
 def a_million_vectors(data: Path, scratch: Path) -> Iterator[Line]:
-    yield limit("Rank 10,000 queries against 1,000,000 vectors of 512", alone(_rank_a_million), "under 6 GB")
+    yield limit(
+        "Rank 10,000 queries against 1,000,000 vectors of 512",
+        f"{alone(_rank_a_million).gigabytes:.1f} GB",
+        "under 6 GB",
+    )
 
 
 def coco_5k(data: Path, scratch: Path) -> Iterator[Line]:
