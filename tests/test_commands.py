@@ -50,7 +50,7 @@ def test_every_method_replaces_the_experiments_plugins_and_learns(run, method):
     folder = run.experiment(
         "triplets",
         "--trainer.max_epochs",
-        25,
+        40,
         "--model.recipe",
         "{lr: 0.002, weight_decay: 0}",
         method=method,
@@ -59,7 +59,7 @@ def test_every_method_replaces_the_experiments_plugins_and_learns(run, method):
     used = yaml.safe_load((folder / "config.yaml").read_text())["model"]["init_args"]
     assert all(used[key].keys() == overlay[key].keys() for key in ("losses", "weighers"))
     losses = pd.read_csv(folder / "metrics.csv").groupby("epoch")["train/loss"].mean().dropna()
-    assert losses.iloc[-1] < 0.95 * losses.iloc[0]
+    assert losses.iloc[-1] < 0.9 * losses.iloc[0]
 
 
 def test_triplets_defaults_to_rankvr_plus(run):
