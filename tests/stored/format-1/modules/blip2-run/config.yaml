@@ -1,0 +1,101 @@
+seed_everything: 0
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: 32-true
+  logger: null
+  callbacks:
+  - class_path: eigenlens.callbacks.Spectra
+  - class_path: eigenlens.callbacks.NoiseDiagnostics
+  fast_dev_run: false
+  max_epochs: 2
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 10
+  enable_checkpointing: null
+  enable_progress_bar: false
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: blip2-run
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  class_path: eigenlens.lightning_modules.RankVR
+  init_args:
+    backbone:
+      class_path: eigenlens.networks.Blip2
+      init_args:
+        name: blip2
+        text_length: 32
+        fit: targetpad
+    losses:
+      rcl:
+        class_path: eigenlens.losses.RCL
+        init_args:
+          weight: 1.0
+          symmetric: false
+      rank:
+        class_path: eigenlens.losses.RankRegularizer
+        init_args:
+          weight: 0.01
+      kcl:
+        class_path: eigenlens.losses.KCL
+        init_args:
+          weight: 0.1
+          sigma: 1.0
+    weighers:
+      gscp:
+        class_path: eigenlens.losses.GSCP
+        init_args:
+          signal: delta
+          gamma: 1.0
+          offset: 0.0
+          memory: 0.0
+          weighs_rows: false
+    temperature: 0.07
+    recipe:
+      lr: 0.001
+      backbone_lr: 0.01
+      rates: {}
+      weight_decay: 0.05
+      warmup_steps: 0
+      schedule: constant
+      average: 0.0
+      chunk_size: null
+    hidden: 512
+    dropout: 0.1
+data:
+  class_path: eigenlens.datamodules.Triplets
+  init_args:
+    root: data
+    batch_size: 4
+    noise_ratio: 0.5
+    noise_seed: 0
+    skip_unreadable: false
+    cache: true
+    num_workers: null
+experiment: cirr_rankvr_blip2

@@ -1,0 +1,96 @@
+seed_everything: 0
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: 32-true
+  logger: null
+  callbacks:
+  - class_path: eigenlens.callbacks.Spectra
+  - class_path: eigenlens.callbacks.NoiseDiagnostics
+  - class_path: eigenlens.callbacks.NoiseScalings
+  fast_dev_run: false
+  max_epochs: 2
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 10
+  enable_checkpointing: null
+  enable_progress_bar: false
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: mmeb_clip-run
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  class_path: eigenlens.lightning_modules.FANoise
+  init_args:
+    backbone:
+      class_path: eigenlens.networks.OpenClip
+      init_args:
+        name: local-dir:clip
+        pretrained: openai
+        image_blocks: 0
+        text_blocks: 0
+        fit: pad
+        tokens: false
+    losses:
+      fanoise:
+        class_path: eigenlens.losses.NoisyInfoNCE
+        init_args:
+          weight: 1.0
+          symmetric: false
+          alpha: 0.1
+          scaling: sublinear
+    weighers: {}
+    temperature: 0.04
+    recipe:
+      lr: 0.001
+      backbone_lr: 1.0e-05
+      rates: {}
+      weight_decay: 0.05
+      warmup_steps: 0
+      schedule: constant
+      average: 0.98
+      chunk_size: null
+    hidden: 4
+    dropout: 0.1
+data:
+  class_path: eigenlens.datamodules.MMEB
+  init_args:
+    datasets: null
+    train_rows: 100000
+    eval_rows: null
+    hard_negatives: true
+    together: 1
+    download: false
+    root: data
+    batch_size: 4
+    noise_ratio: 0.5
+    noise_seed: 0
+    skip_unreadable: false
+    cache: true
+    num_workers: null
+experiment: mmeb_clip

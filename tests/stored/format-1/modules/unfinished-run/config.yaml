@@ -1,0 +1,104 @@
+seed_everything: 0
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: 32-true
+  logger: null
+  callbacks:
+  - class_path: eigenlens.callbacks.Spectra
+  - class_path: eigenlens.callbacks.NoiseDiagnostics
+  fast_dev_run: false
+  max_epochs: 15
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 10
+  enable_checkpointing: null
+  enable_progress_bar: false
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: unfinished-run
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  class_path: eigenlens.lightning_modules.RankVR
+  init_args:
+    backbone:
+      class_path: eigenlens.networks.OpenClip
+      init_args:
+        name: local-dir:clip
+        pretrained: openai
+        image_blocks: 0
+        text_blocks: 0
+        fit: pad
+        tokens: false
+    losses:
+      rcl:
+        class_path: eigenlens.losses.RCL
+        init_args:
+          weight: 1.0
+          symmetric: false
+      kcl:
+        class_path: eigenlens.losses.KCL
+        init_args:
+          weight: 0.06
+          sigma: 1.0
+    weighers:
+      match:
+        class_path: eigenlens.losses.Cosine
+        init_args:
+          gamma: 3.0
+          offset: 1.0
+          memory: 0.7
+      text:
+        class_path: eigenlens.losses.TextFit
+        init_args:
+          gamma: 3.0
+          offset: 1.0
+          memory: 0.7
+    temperature: 0.07
+    recipe:
+      lr: 0.001
+      backbone_lr: 1.0e-05
+      rates: {}
+      weight_decay: 2.0
+      warmup_steps: 0
+      schedule: constant
+      average: 0.995
+      chunk_size: null
+    hidden: 4
+    dropout: 0.1
+data:
+  class_path: eigenlens.datamodules.Triplets
+  init_args:
+    root: data
+    batch_size: 4
+    noise_ratio: 0.5
+    noise_seed: 0
+    skip_unreadable: false
+    cache: true
+    num_workers: null
+experiment: triplets
