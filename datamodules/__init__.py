@@ -9,6 +9,7 @@ from eigenlens.datamodules.mmeb import MMEB
 from eigenlens.datamodules.pairs import Pairs
 from eigenlens.datamodules.regions import PrecomputedRegions
 from eigenlens.datamodules.scenes import SceneMMEB, ScenePairs, SceneSketches, SceneTriplets
+from eigenlens.datamodules.shoes import Shoes
 from eigenlens.datamodules.sketch_benchmarks import FSCOCO, COCOSketches, Flickr8kSketches
 from eigenlens.datamodules.sketches import Sketches
 from eigenlens.datamodules.triplets import Triplets
@@ -29,6 +30,7 @@ __all__ = [
     "ScenePairs",
     "SceneSketches",
     "SceneTriplets",
+    "Shoes",
     "Sketches",
     "Triplets",
 ]

@@ -105,6 +105,21 @@ def fashioniq(root, images="images", suffix=".jpg"):
             write_json(root / "image_splits" / f"split.{category}.{split}.json", names)
 
 
+def shoes(root):
+    """Pictures come in chains of three, joined by two triplets. Some are in no triplet."""
+    rng, entries = np.random.default_rng(0), []
+    for split, kind, count in (("train", "clogs", 47), ("eval", "flats", 20)):
+        names = [f"img_womens_{kind}_{number}.jpg" for number in range(count)]
+        for number, name in enumerate(names):
+            picture(root / f"womens_{kind}" / str(number % 2) / name)
+        for at in range(count - 3):
+            if at % 3 != 2:
+                entry = {"ReferenceImageName": names[at], "ImageName": names[at + 1]}
+                entries.append(entry | {"RelativeCaption": sentence(rng)})
+        (root / f"{split}_im_names.txt").write_text("\n".join(names) + "\n")
+    write_json(root / "relative_captions_shoes.json", entries)
+
+
 def captioned(sizes):
     """Image names with their split and captions. One image has six."""
     rng = np.random.default_rng(0)
@@ -211,6 +226,7 @@ def datasets(root):
     coco_extras(root / "coco")
     cirr(root / "cirr")
     fashioniq(root / "fashion-iq")
+    shoes(root / "shoes")
     karpathy(root / "coco", "", filepath="val2014")
     karpathy(root / "flickr30k", "flickr30k-images")
     flickr8k(root / "flickr8k")
