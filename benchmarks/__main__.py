@@ -15,7 +15,7 @@ from tabulate import tabulate
 
 from benchmarks.measuring import DEVICE, Line
 from eigenlens.core.errors import InputError
-from eigenlens.workflows.hardware import choose_precision
+from eigenlens.core.hardware import choose_precision
 
 CASES = {
     name: f"benchmarks.{module}:{name}"

@@ -32,12 +32,12 @@ _MORE = 1 if DEVICE == "cpu" else 4
 
 def both_towers(data: Path, scratch: Path) -> Iterator[Line]:
     """One caption to a picture, so that no batch repeats one."""
-    pairs = Flickr8k(str(data / "flickr8k")).read_train()[::5][: 6 * BATCH * _MORE]
+    pairs = Flickr8k(data / "flickr8k").read_pairs("train")[::5][: 6 * BATCH * _MORE]
     yield _race(f"Fine-tune both CLIP towers, {len(pairs)} pairs", pairs, scratch, False, "1.5×, then 2×")
 
 
 def locked_image(data: Path, scratch: Path) -> Iterator[Line]:
-    pairs = Flickr8k(str(data / "flickr8k")).read_train()[: 5 * BATCH * _MORE]
+    pairs = Flickr8k(data / "flickr8k").read_pairs("train")[: 5 * BATCH * _MORE]
     yield _race(
         f"The image tower locked, {len(pairs)} pairs, 3 epochs, cold cache", pairs, scratch, True, "5×"
     )

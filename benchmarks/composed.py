@@ -26,7 +26,7 @@ from benchmarks.measuring import (
 from benchmarks.training import fit, plain_loss, plain_loss_flags
 from eigenlens.core.records import Sample
 from eigenlens.datamodules import Triplets
-from eigenlens.networks.heads import ResidualHead
+from eigenlens.models.heads import ResidualHead
 
 TIMED_STEPS = 3
 

@@ -10,9 +10,9 @@ from torchmetrics import MetricCollection
 from torchmetrics.retrieval import RetrievalHitRate
 
 from benchmarks.measuring import DEVICE, Line, agree, limit, race, typical
+from eigenlens.evaluation import RecallAtK, ranks
 from eigenlens.losses import leave_one_out_erank
 from eigenlens.losses.fanoise import adaptive_noise
-from eigenlens.metrics import RecallAtK, ranks
 
 
 def _unit(*shape: int) -> Tensor:
@@ -55,7 +55,7 @@ def recall(data: Path, scratch: Path) -> Iterator[Line]:
     queries = torch.arange(4181, device=DEVICE)[:, None].expand_as(scores)
 
     def by_ranks() -> Tensor:
-        metric = RecallAtK(ks).to(DEVICE)
+        metric = RecallAtK(ks)
         metric.update(ranks(scores, answers))
         return metric.compute()
 

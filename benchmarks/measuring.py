@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from eigenlens.workflows.hardware import choose_precision
+from eigenlens.core.hardware import choose_precision
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 DTYPE = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(choose_precision())

@@ -25,19 +25,18 @@ from benchmarks.measuring import (
     whole_command,
 )
 from eigenlens.core.embeddings import Embeddings
-from eigenlens.core.files import write_tensors
-from eigenlens.core.records import Item, Question, Split, Task
+from eigenlens.core.records import Item, Question, Side, Split, Task
 from eigenlens.datamodules.scenes import write_scenes
-from eigenlens.metrics.evaluation import Evaluation
-from eigenlens.networks import PairGraph
-from eigenlens.networks.graph import REGIONS, WORDS
+from eigenlens.evaluation.ranking import Embedded, Ranking
+from eigenlens.models import PairGraph
+from eigenlens.models.pair_graph import REGIONS, WORDS
+from eigenlens.search.gallery import Gallery
 from eigenlens.workflows import Index
-from eigenlens.workflows.index import FILE, read_index
 from tests import tiny
 
 
 def ten_times_the_rows(data: Path, scratch: Path) -> Iterator[Line]:
-    """With a tiny random CLIP, so that the encoders do not hide the rest. Each copy is encoded anew."""
+    """With a tiny random CLIP, so that the encoders do not hide the rest. Each copy has texts of its own."""
     table, backbone, measured = (
         pd.read_csv(data / "colourways" / "train.csv"),
         tiny.clip(new_folder(scratch)),
@@ -73,10 +72,11 @@ def _rank_a_million() -> Measured:
     questions = [Question(Item(text=str(number)), (gallery[number],)) for number in range(10_000)]
     vectors = torch.randn(len(gallery), 512, device=DEVICE)
     start, split = now(), Split("test", [Task(questions, gallery, (1, 10))])
-    evaluation = Evaluation(
-        split, Embeddings(vectors[:10_000]), Embeddings(vectors), lambda q, g, _: q.vectors @ g.vectors.T
-    )
-    assert evaluation.recalls()["recall@1"] == 100
+    sides: dict[Side, Embedded] = {
+        side: Embedded(Embeddings(vectors[: len(items)]), {item: at for at, item in enumerate(items)})
+        for side, items in split.distinct.items()
+    }
+    assert Ranking(split, sides, lambda q, g, _: q.vectors @ g.vectors.T).result().summary["recall@1"] == 100
     return Measured(now() - start)
 
 
@@ -148,13 +148,11 @@ def search(data: Path, scratch: Path) -> Iterator[Line]:
         flags = ["--data.root", scenes, "--trainer.max_steps", 1, "--trainer.default_root_dir", run]
         whole_command("eigenlens", ["fit", "-c", f"experiments/scenes_{name}.yaml", *flags])
         Index.build(run, scenes / "images", run / "index")
-        few = read_index(run / "index")
-        many = Embeddings(few["vectors"], few["extras"])[torch.arange(100_000) % len(few["paths"])]
+        few = Gallery.read(run / "index")
+        many = few.embeddings[torch.arange(100_000) % len(few.paths)]
         many = replace(many, vectors=normalize(many.vectors + torch.randn_like(many.vectors) / 50, dim=1))
         paths = [f"/{number}.jpg" for number in range(len(many))]
-        write_tensors(
-            run / "index" / FILE, few | {"paths": paths, "vectors": many.vectors, "extras": many.extras}
-        )
+        replace(few, paths=paths, identities=paths, embeddings=many).write(run / "index")
         del many
         index = Index.open(run / "index")
         measured = typical(

@@ -8,17 +8,18 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.measuring import CLIP, DEVICE, Line, autocast, typical
+from eigenlens.backbones import OpenClip
+from eigenlens.core.embeddings import Tokens
 from eigenlens.datamodules import Flickr8k
-from eigenlens.networks import OpenClip
-from eigenlens.networks.tower import Tokens
 
 
 def clip_step(data: Path, scratch: Path) -> Iterator[Line]:
-    pairs = Flickr8k(str(data / "flickr8k")).read_train()[::5][:64]
+    pairs = Flickr8k(data / "flickr8k").read_pairs("train")[::5][:64]
     ours = OpenClip(image_blocks="all", text_blocks="all").to(DEVICE)
     stock = open_clip.create_model(CLIP, "openai", device=DEVICE)
-    texts = [pair.query.text for pair in pairs]
-    pixels = ours.pixels([str(pair.target.image) for pair in pairs]).values.to(DEVICE)
+    texts = [str(pair.query.text) for pair in pairs]
+    pictures = ours.image.reader
+    pixels = pictures.normalize(pictures.preprocess([pair.target.image for pair in pairs])).values.to(DEVICE)
     ids, (short, lengths, total) = ours.tokenizer(texts).to(DEVICE), ours.text.reader.preprocess(texts)
     trimmed = Tokens(short.to(DEVICE), lengths.to(DEVICE), total)
 

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 from benchmarks.measuring import Measured, new_folder, now
 from eigenlens.core.records import Sample
 from eigenlens.losses import Loss, Step
-from eigenlens.workflows.command import Command
+from eigenlens.workflows import Job
 
 
 class PlainLoss(Loss):
@@ -75,11 +75,11 @@ def fit(scratch: Path, experiment: str, flags: Sequence[object]) -> Measured:
     arguments = ["fit", "--config", f"experiments/{experiment}.yaml", "--trainer.devices", 1]
     arguments += ["--trainer.callbacks", "[]", "--trainer.enable_checkpointing", "false"]
     arguments += ["--trainer.enable_progress_bar", "false", "--trainer.default_root_dir", new_folder(scratch)]
-    command, watch = Command([str(argument) for argument in (*arguments, *flags)]), _Stopwatch()
-    command.build()
-    command.trainer.callbacks.append(watch)  # type: ignore[attr-defined]
-    command.trainer.fit(command.model, command.datamodule)
-    batches = [[command.datamodule.samples[at] for at in ids.tolist()] for ids, _ in watch.steps]
+    job, watch = Job.from_arguments([str(argument) for argument in (*arguments, *flags)]), _Stopwatch()
+    job.build()
+    job.trainer.callbacks.append(watch)  # type: ignore[attr-defined]
+    job.trainer.fit(job.module, job.data)
+    batches = [job.data.samples.take(ids.cpu().numpy()) for ids, _ in watch.steps]
     step = float(torch.tensor(watch.times, dtype=torch.float64).diff().median())
     return Measured(
         watch.times[-1] - watch.times[0], result=Trace(batches, [float(x) for _, x in watch.steps], step)

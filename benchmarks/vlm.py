@@ -34,7 +34,7 @@ NAME, BATCH, CHUNK = "HuggingFaceTB/SmolVLM-256M-Instruct", 16, 4
 
 def lora_step(data: Path, scratch: Path) -> Iterator[Line]:
     """Every picture is new, so the cache saves nothing between steps."""
-    pairs = Flickr8k(str(data / "flickr8k")).read_train()[::5][: 2 * BATCH]
+    pairs = Flickr8k(data / "flickr8k").read_pairs("train")[::5][: 2 * BATCH]
     shown = f"{IMAGE_MARK}\nRepresent the given image.\n"
     rows = [
         (Item(text=f"Find an image of: {pair.query.text}\n"), [Item(pair.target.image, shown)])

@@ -4,15 +4,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-from lightning import Trainer
+from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from eigenlens.callbacks.history import History
-from eigenlens.callbacks.publishing import run_folder
-from eigenlens.core.files import write_tensors
-
-FORMAT = 1
+from eigenlens.core.files import read_tensors, write_tensors
+from eigenlens.storage.checkpoints import LAST
 
 
 class LastCheckpoint(Checkpoint):
@@ -26,41 +24,39 @@ class LastCheckpoint(Checkpoint):
         self.minutes = minutes
         self._saved_at = time.monotonic()
 
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._saved_at = time.monotonic()
 
-    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, index: int) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
+    ) -> None:
         if trainer.is_last_batch or (index + 1) % trainer.accumulate_grad_batches:
             return  # the epoch's end saves anyway, and half-accumulated gradients cannot be saved
         due = trainer.received_sigterm or time.monotonic() - self._saved_at > 60 * self.minutes
         if trainer.strategy.reduce_boolean_decision(due, all=False):
             self._save(trainer)
 
-    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         self._save(trainer)
 
     def _save(self, trainer: Trainer) -> None:
         for logger in trainer.loggers:
-            if isinstance(logger, History):  # with the metrics that Lightning has not handed over yet
-                if pending := {
-                    name: float(x) for name, x in trainer._logger_connector.metrics["log"].items()
-                }:
-                    logger.log_metrics({"epoch": trainer.current_epoch, **pending}, trainer.global_step - 1)
+            if isinstance(logger, History):
                 logger.write()
-        trainer.save_checkpoint(run_folder(trainer) / "checkpoints" / "last.ckpt", weights_only=False)
+        trainer.save_checkpoint(Path(trainer.default_root_dir) / LAST, weights_only=False)
         self._saved_at = time.monotonic()
 
 
-class StampedCheckpointIO(TorchCheckpointIO):
-    """Writes every checkpoint atomically, with its format version and the run's settings as plain data."""
+class RunCheckpointIO(TorchCheckpointIO):
+    """Writes every checkpoint atomically, with the run's settings, and reads only plain data."""
 
     def __init__(self, config: dict[str, Any], settings: dict[str, Any]) -> None:
-        self.stamp = {"format": FORMAT, "config": config, "settings": settings}
+        self.run = {"config": config, "settings": settings}
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        write_tensors(Path(path), checkpoint | {"eigenlens": self.stamp})
+        write_tensors(Path(path), checkpoint | {"eigenlens": checkpoint["eigenlens"] | self.run})
 
     def load_checkpoint(
         self, path: Any, map_location: Any = None, weights_only: Any = None
     ) -> dict[str, Any]:
-        return super().load_checkpoint(path, weights_only=True)
+        return read_tensors(Path(path), "checkpoint", mapped=False)

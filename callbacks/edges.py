@@ -1,39 +1,42 @@
 """A look at SA-GAT's graphs."""
 
+from math import isqrt
 from typing import Any
 
 import torch
-from lightning import Callback
+from lightning import LightningModule, Trainer
 
-from eigenlens.callbacks.publishing import publish
-from eigenlens.core.images import open_image
-from eigenlens.networks.graph import Nodes
+from eigenlens.callbacks.base import RunCallback
+from eigenlens.models import GraphReranker
+from eigenlens.models.pair_graph import Nodes
 from eigenlens.reports import figures
 
 
-class GraphEdges(Callback):
+class GraphEdges(RunCallback):
     """Draws ``figures/edges.png`` after testing: which patches each word of a few true pairs listens to.
 
-    It does nothing for a model without a graph, or for precomputed regions, which have no picture.
+    It does nothing for a model without a graph, or for regions that are not a square grid of patches.
     """
 
-    def on_test_end(self, trainer: Any, module: Any) -> None:
-        questions = trainer.datamodule.current_split.tasks[0].questions
-        shown = questions[:: max(1, len(questions) // 3)][:3]
-        if not (trainer.is_global_zero and getattr(module, "graph", None) and shown[0].answers[0].image):
+    def on_test_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
+        model, task = self.retriever, outputs["ranking"].split.tasks[0]
+        if not (
+            trainer.is_global_zero and isinstance(model, GraphReranker) and (pixels := model.backbone.pixels)
+        ):
             return
         pairs = []
-        for text, (image, *_), *_ in shown:
-            if image.image in trainer.datamodule.skipped_images:
+        for text, (image, *_), *_ in task.questions[:: max(1, len(task.questions) // 3)][:3]:
+            if image not in task.gallery:  # it is unreadable
                 continue
-            words = Nodes(**module.embed_items("query", [text]).extras)
-            regions = Nodes(**module.embed_items("target", [image]).extras)
-            senders, kept = module.graph.cross_edges(words, regions)[0]
+            words = Nodes(**model.embed("query", [text]).extras)
+            regions = Nodes(**model.embed("target", [image]).extras)
+            senders, kept = model.graph.cross_edges(words, regions)[0]
+            patches, names = regions.mask.shape[1], model.backbone.words(text.text)[:-1]  # less the end token
             if senders is not None:
-                kept = torch.zeros(*kept.shape[:2], regions.mask.shape[1]).to(kept).scatter(2, senders, kept)
-            ids = module.backbone.text.reader.preprocess([text.text]).values[0, 1:-1]
-            names = [module.backbone.tokenizer.decode([token]).strip() for token in ids.tolist()]
-            picture = module.backbone.pixels.square(open_image(image.image))
-            pairs.append((picture, names, kept[0, :-1].cpu().numpy()))  # the last node is the end token
+                kept = torch.zeros(*kept.shape[:2], patches).to(kept).scatter(2, senders, kept)
+            if isqrt(patches) ** 2 == patches and regions.mask.all():
+                pairs.append(
+                    (pixels.shaped(pixels.open(image.image)), names, kept[0, : len(names)].cpu().numpy())
+                )
         if pairs:
-            publish(trainer, "edges", figures.edges(pairs))
+            self.publish(trainer, "edges", figures.edges(pairs))

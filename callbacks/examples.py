@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from lightning import Callback
+from lightning import Callback, LightningModule, Trainer
 
 from eigenlens.reports.run import Example
 
@@ -16,17 +16,19 @@ class Examples(Callback):
     def __init__(self) -> None:
         self.shown: list[Example] = []
 
-    def on_validation_end(self, trainer: Any, module: Any) -> None:
+    def on_validation_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any
+    ) -> None:
         if trainer.state.fn == "validate":
-            self.on_test_end(trainer, module)
+            self.on_test_batch_end(trainer, module, outputs)
 
-    def on_test_end(self, trainer: Any, module: Any) -> None:
-        if not (trainer.is_global_zero and module.evaluation):
+    def on_test_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
+        if not trainer.is_global_zero:
             return
-        tasks = module.evaluation.split.tasks[: 2 * QUERIES]
+        tasks = outputs["ranking"].split.tasks[: 2 * QUERIES]
         each, self.shown = max(1, QUERIES // len(tasks)), []
         for task in tasks:
             questions = task.questions[:: max(1, len(task.questions) // each)][:each]
-            found = module.evaluation.top(replace(task, questions=questions), RESULTS)
+            found = outputs["ranking"].top(replace(task, questions=questions), RESULTS)
             for question, results in zip(questions, found, strict=True):
                 self.shown.append(Example(task.prefix.rstrip("_"), question, results))

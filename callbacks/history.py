@@ -17,10 +17,10 @@ class History(Logger):
     Lightning's own CSV logger deletes the file when its folder is used again.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, anew: bool = False) -> None:
         self.path = folder / "metrics.csv"
         self.rows: dict[int, dict[Any, Any]] = {}
-        if self.path.exists():
+        if self.path.exists() and not anew:
             table = pd.read_csv(self.path, index_col="step")
             self.rows = {
                 step: row.dropna().to_dict()

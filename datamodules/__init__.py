@@ -1,18 +1,18 @@
-"""One DataModule per dataset. Each only parses; noise, checks and loading are in the base."""
+"""One DataModule for each dataset. Each only parses; noise, checks and loading are in the base."""
 
 from eigenlens.datamodules.base import RetrievalData
-from eigenlens.datamodules.cirr import CIRR
-from eigenlens.datamodules.fashioniq import FashionIQ
-from eigenlens.datamodules.flickr8k import Flickr8k
-from eigenlens.datamodules.karpathy import Karpathy
-from eigenlens.datamodules.mmeb import MMEB
-from eigenlens.datamodules.pairs import Pairs
-from eigenlens.datamodules.regions import PrecomputedRegions
+from eigenlens.datamodules.benchmarks.cirr import CIRR
+from eigenlens.datamodules.benchmarks.fashioniq import FashionIQ
+from eigenlens.datamodules.benchmarks.flickr8k import Flickr8k
+from eigenlens.datamodules.benchmarks.karpathy import Karpathy
+from eigenlens.datamodules.benchmarks.mmeb import MMEB
+from eigenlens.datamodules.benchmarks.regions import PrecomputedRegions
+from eigenlens.datamodules.benchmarks.shoes import Shoes
+from eigenlens.datamodules.benchmarks.sketches import FSCOCO, COCOSketches, Flickr8kSketches
 from eigenlens.datamodules.scenes import SceneMMEB, ScenePairs, SceneSketches, SceneTriplets
-from eigenlens.datamodules.shoes import Shoes
-from eigenlens.datamodules.sketch_benchmarks import FSCOCO, COCOSketches, Flickr8kSketches
-from eigenlens.datamodules.sketches import Sketches
-from eigenlens.datamodules.triplets import Triplets
+from eigenlens.datamodules.tables.pairs import Pairs
+from eigenlens.datamodules.tables.sketches import Sketches
+from eigenlens.datamodules.tables.triplets import Triplets
 
 __all__ = [
     "CIRR",

@@ -1,23 +1,28 @@
-"""What every DataModule shares: checks, noise, the cache and the loaders."""
+"""What every DataModule shares: checks, noise and the loaders."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+import pandas as pd
 import torch
-from lightning import LightningDataModule, Trainer
-from torch.utils.data import DataLoader, Dataset
+from lightning import LightningDataModule
+from torch.utils.data import DataLoader
 
-from eigenlens.core.batches import Consumer, TrainBatch
+from eigenlens.core import pictures
 from eigenlens.core.errors import require
 from eigenlens.core.files import digest
-from eigenlens.core.images import unreadable_images
-from eigenlens.core.records import Item, Sample, Split
-from eigenlens.datamodules import checks
-from eigenlens.datamodules.loading import Augment, EvalBatches, Numbers, Process, TrainBatches
+from eigenlens.core.pictures import Picture
+from eigenlens.core.records import Item, Sample, Side, Split
+from eigenlens.core.samples import Samples
+from eigenlens.datamodules.loading import checks
+from eigenlens.datamodules.loading.batches import Augment, Collation, TrainBatch, TrainBatches
+from eigenlens.datamodules.loading.loaders import EvalBatch, evaluation_loader, training_loader
 from eigenlens.datamodules.noise import Part, inject
-from eigenlens.datamodules.predictions import Ranking, write_top_results
+from eigenlens.datamodules.predictions import TopResults, write_top_results
 
 
 class RetrievalData(LightningDataModule):
@@ -44,7 +49,7 @@ class RetrievalData(LightningDataModule):
 
     def __init__(
         self,
-        root: str,
+        root: str | Path,
         batch_size: int = 128,
         noise_ratio: float = 0.0,
         noise_seed: int = 0,
@@ -59,18 +64,27 @@ class RetrievalData(LightningDataModule):
         self.root = Path(root).expanduser().resolve()
         self.batch_size, self.noise_ratio, self.noise_seed = batch_size, noise_ratio, noise_seed
         self.skip_unreadable, self.cache, self.num_workers = skip_unreadable, cache, num_workers
-        self.samples: list[Sample] = []
+        self.samples = Samples.of([])
         """The training set, after noise."""
-        self.injected: list[str] = []
-        """Which part of each sample the noise changed. For diagnostics only."""
+        self.injected = pd.Categorical([])
+        """Which part of each sample the noise changed, or an empty text. For diagnostics only."""
         self.splits: dict[str, Split] = {}
-        self.skipped_images: set[str] = set()
+        self.collation: Collation | None = None
+        """How the model that is being trained wants its batches."""
+        self.unreadable: dict[str, str] = {}
         self.skipped_rows = 0
+        self.copies: set[str] = set()
+        """Pictures that parsing has replaced by an identical one."""
+        self.notes: list[str] = []
+        """What the user should know about how the files were read."""
+        self._pictures: dict[str, Picture] = {}
+        self._skipped: set[str] = set()
+        self._counts = {"pictures": 0, "copies": 0}
         self._parsed: dict[str, Split | None] = {}
         self._split_digests: dict[str, str] = {}
         self._batches_done = 0
 
-    def read_train(self) -> list[Sample]:
+    def read_train(self) -> Iterable[Sample]:
         raise NotImplementedError
 
     def read_split(self, name: str) -> Split | None:
@@ -85,9 +99,23 @@ class RetrievalData(LightningDataModule):
         """Every form that ``augment`` can give a query, as far as they can be cached."""
         return (query,)
 
-    def write_predictions(self, split: Split, top: Ranking, folder: Path) -> list[Path]:
+    def add_noise(self, samples: Samples) -> tuple[Samples, pd.Categorical]:
+        return inject(samples, self.parts, self.noise_ratio, self.noise_seed)
+
+    def write_predictions(self, split: Split, top: TopResults, files: list[Path]) -> None:
         """Write what ``predict`` produces. ``top(task, count)`` gives each question's best items."""
-        return [write_top_results(split, top, self.root, folder)]
+        write_top_results(split, top, self.root, files[0])
+
+    def prediction_files(self, split: Split, folder: Path) -> list[Path]:
+        """Where :meth:`write_predictions` writes."""
+        return [folder / f"predictions_{split.name}.jsonl"]
+
+    def location(self, run: Path) -> dict[str, Any]:
+        """The arguments with which the run in that folder finds this data again, from anywhere."""
+        return {"root": str(self.root)}
+
+    def write_files(self, run: Path) -> None:
+        """Write whatever a run should keep of this data."""
 
     def missing(self, what: str) -> str:
         """The message for a dataset that is not where it should be."""
@@ -95,6 +123,16 @@ class RetrievalData(LightningDataModule):
             f"{what} in {self.root}.\n{self.source}\nPoint --data.root at the dataset, or try the "
             "built-in one: eigenlens fit --config experiments/scenes_rankvr.yaml"
         )
+
+    def examine(self, addresses: Iterable[str]) -> Mapping[str, Picture]:
+        """Check and identify pictures. Returns all the sound ones so far; the others join ``unreadable``."""
+        new = [
+            at for at in dict.fromkeys(addresses) if at not in self._pictures and at not in self.unreadable
+        ]
+        sound, faults = pictures.examine(new)
+        self._pictures |= sound
+        self.unreadable |= faults
+        return self._pictures
 
     def _split(self, name: str) -> Split | None:
         if name not in self._parsed:
@@ -105,7 +143,8 @@ class RetrievalData(LightningDataModule):
         """The split that ``fit`` ends with and ``test`` scores: test if it has answers, else val."""
         return next((name for name in ("test", "val") if (s := self._split(name)) and s.has_answers), None)
 
-    def _names_for(self, stage: str) -> list[str]:
+    def split_names(self, stage: str) -> list[str]:
+        """The splits that a stage evaluates."""
         if stage == "audit":
             return []
         val = self._split("val") if stage in ("fit", "validate") else None
@@ -122,116 +161,90 @@ class RetrievalData(LightningDataModule):
     def setup(self, stage: str) -> None:
         """Parse and check everything that ``stage`` will need. ``audit`` needs the training set alone."""
         require(self.root.is_dir(), self.missing("There is no dataset"))
-        clean: list[Sample] = []
+        clean = None
         if stage in ("fit", "audit") and not self.samples:
-            require(clean := self.read_train(), self.missing("There are no training rows"))
+            require(clean := Samples.of(self.read_train()), self.missing("There are no training rows"))
         splits = [
-            cast(Split, self._split(name)) for name in self._names_for(stage) if name not in self.splits
+            cast(Split, self._split(name)) for name in self.split_names(stage) if name not in self.splits
         ]
-        where = {file: split.name for split in splits for item in split.items() for file in item.files()}
-        where |= {f: f"train row {s.row}" for s in clean for item in s.items() for f in item.files()}
-        unreadable = unreadable_images(where) if where else {}
-        if not self.skip_unreadable:
-            checks.refuse_unreadable(unreadable, len(where), where)
-        self.skipped_images |= set(unreadable)
-        for split in splits:
-            self.splits[split.name] = split = checks.without_unreadable(split, unreadable)
-            self._split_digests[split.name] = checks.split_digest(split, self.root)
-        if clean:
-            kept = [s for s in clean if all(checks.is_readable(item, unreadable) for item in s.items())]
-            require(kept, f"Every training row in {self.root} names an image that cannot be read.")
-            self.skipped_rows = len(clean) - len(kept)
-            self.samples, self.injected = self.add_noise(kept)
+        if clean or splits:
+            self._check(clean, splits)
+        if stage == "fit":
+            checks.require_negatives(self.samples, self.batch_size)
 
-    def add_noise(self, samples: list[Sample]) -> tuple[list[Sample], list[str]]:
-        return inject(samples, self.parts, self.noise_ratio, self.noise_seed)
+    def _check(self, clean: Samples | None, splits: list[Split]) -> None:
+        used = dict.fromkeys(clean.addresses() if clean else ())
+        used |= dict.fromkeys(file for split in splits for item in split.items() for file in item.files())
+        sound = self.examine(used := used | dict.fromkeys(self.copies))
+        faults = {address: cause for address, cause in self.unreadable.items() if address in used}
+        if faults and not self.skip_unreadable:
+            checks.refuse_unreadable(faults, len(used), clean, splits)
+        identities = {sound[address].identity for address in used if address in sound}
+        self._counts["pictures"] += len(identities)
+        self._counts["copies"] += len(used) - len(faults) - len(identities)
+        for split in splits:
+            self.splits[split.name] = split = replace(checks.readable(split, sound), summarise=self.summarise)
+            self._split_digests[split.name] = checks.split_digest(split)
+        if clean:
+            lost = clean.uses(np.flatnonzero([address in faults for address in clean.addresses()]))
+            require(not lost.all(), f"Every training row in {self.root} names an image that cannot be read.")
+            self.skipped_rows = int(lost.sum())
+            self.samples, self.injected = self.add_noise(clean.with_pictures(sound).where(~lost))
+        self._skipped |= set(faults)
+        self._pictures, self.copies = {}, set()
 
     def digest(self) -> str:
-        """A hash of the records and of their files' sizes. It survives moving the dataset."""
-        train = checks.content_digest((sample.items() for sample in self.samples), self.root)
-        return digest(train, list(self._split_digests.values()))
+        """A hash of the records and of their pictures' bytes. It survives moving the dataset."""
+        return digest(self.samples.digest(), list(self._split_digests.values()))
 
-    def protocol(self) -> dict[str, object]:
+    def protocol(self) -> dict[str, Any]:
         """What makes figures on this data incomparable with others."""
-        protocol: dict[str, object] = {"dataset": type(self).__name__}
+        protocol: dict[str, Any] = {"dataset": type(self).__name__}
         if self.samples:
             protocol |= {"train_rows": len(self.samples), "noise_ratio": self.noise_ratio}
             protocol |= {"noise_seed": self.noise_seed, "skipped_train_rows": self.skipped_rows}
-        protocol["skipped_images"] = len(self.skipped_images)
+            protocol["train_content"] = self.samples.digest()
+        protocol |= self._counts | {"skipped_images": len(self._skipped)}
         for name, split in self.splits.items():
-            sizes = {
-                f"{task.prefix}{key}": size
-                for task in split.tasks
-                for key, size in (
-                    ("queries", len(task.questions) + task.lost),
-                    ("gallery", len(task.gallery)),
-                )
-            }
-            protocol[name] = split.protocol | sizes | {"content": self._split_digests[name]}
+            protocol[name] = split.protocol.copy()
+            for task in split.tasks:
+                protocol[name][f"{task.prefix}queries"] = len(task.questions) + task.lost
+                protocol[name][f"{task.prefix}gallery"] = len(task.gallery)
+            protocol[name]["content"] = self._split_digests[name]
         return protocol
 
-    @property
-    def _trainer(self) -> Trainer:
-        assert self.trainer is not None
-        return self.trainer
-
-    @property
-    def current_split(self) -> Split:
-        """The split that the Trainer is evaluating."""
-        stage = str(self._trainer.state.fn.value)  # type: ignore[union-attr]
-        return self.splits["val" if stage == "fit" else self._names_for(stage)[0]]
-
-    def _fill_cache(self, queries: Sequence[Item], targets: Sequence[Item]) -> Consumer:
-        model = cast(Consumer, self._trainer.lightning_module)
-        if self.cache:
-            model.fill_cache("target", targets)
-            model.fill_cache("query", queries)
-        return model
-
-    def _loader(self, batches: Dataset[Any], numbers: Numbers) -> DataLoader[Any]:
-        on_gpu = self._trainer.strategy.root_device.type == "cuda"
-        spare = min(8, (os.cpu_count() or 1) // self._trainer.num_devices - 1) if on_gpu else 0
-        workers = max(0, spare) if self.num_workers is None else self.num_workers
-        return DataLoader(
-            batches,
-            batch_size=None,
-            sampler=numbers,
-            collate_fn=_unchanged,
-            num_workers=workers,
-            pin_memory=on_gpu,
-            persistent_workers=workers > 0,
-        )
-
-    @property
-    def _process(self) -> Process:
-        return Process(self._trainer.global_rank, self._trainer.world_size)
+    def training_items(self, side: Side) -> Iterator[Item]:
+        """Everything that training will embed on one side, as far as it can be cached."""
+        items = self.samples.distinct(side)
+        return (form for item in items for form in self.variants(item)) if side == "query" else items
 
     def train_dataloader(self) -> DataLoader[Any]:
-        queries = [variant for sample in self.samples for variant in self.variants(sample.query)]
-        model = self._fill_cache(queries, [item for sample in self.samples for item in sample.items()[1:]])
+        require(
+            self.collation, "Train on this data with a RetrievalModule, which says how to read its items."
+        )
+        assert self.collation is not None
         seed = int(os.environ.get("PL_GLOBAL_SEED", 0))  # set by `seed_everything`
         batches = TrainBatches(
-            self.samples, self.batch_size, seed, self.augment, model, self._process, self.together
+            self.samples, self.batch_size, seed, self.augment, self.collation, self.together
         )
-        return self._loader(batches, Numbers(batches.per_epoch, start=lambda: self._batches_done))
+        return training_loader(batches, lambda: self._batches_done, self.num_workers)
 
-    def _eval_dataloader(self) -> DataLoader[Any]:
-        model = self._fill_cache(*self.current_split.distinct)
-        batches = EvalBatches(self.current_split, self.batch_size, model, self._process)
-        return self._loader(batches, Numbers(len(batches)))
+    def _evaluation(self, name: str) -> DataLoader[Any]:
+        return evaluation_loader(EvalBatch(self.splits[name], self.batch_size, self.cache))
 
     def val_dataloader(self) -> Any:
-        return self._eval_dataloader() if "val" in self.splits else []
+        return self._evaluation("val") if "val" in self.splits and self.splits["val"].has_answers else []
 
     def test_dataloader(self) -> DataLoader[Any]:
-        return self._eval_dataloader()
+        return self._evaluation(self.split_names("test")[0])
 
     def predict_dataloader(self) -> DataLoader[Any]:
-        return self._eval_dataloader()
+        return self._evaluation(self.split_names("predict")[0])
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        if isinstance(batch, TrainBatch):
-            self._batches_done = batch.number + 1
+        if not isinstance(batch, TrainBatch):
+            return batch
+        self._batches_done = batch.number + 1
         return (
             batch if device.type == "cpu" else super().transfer_batch_to_device(batch, device, dataloader_idx)
         )
@@ -241,7 +254,3 @@ class RetrievalData(LightningDataModule):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._batches_done = state_dict["batches_done"]
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch

@@ -21,7 +21,7 @@ def write_dataset(
         name: The dataset. Without a ``train`` split it counts as held out.
         kind: Datasets of one kind are averaged.
         split: ``train``, ``val`` or ``test``.
-        rows: Each query with its candidates, the right one first. In training, a second is a hard negative.
+        rows: Each query with its candidates, the right one first. In training, the others are hard negatives.
     """
     folder = root / ("MMEB-train" if split == "train" else "MMEB-eval")
 
@@ -30,8 +30,14 @@ def write_dataset(
 
     if split == "train":
         columns = ["qry", "qry_image_path", "pos_text", "pos_image_path", "neg_text", "neg_image_path"]
+        several = any(len(offered) > 2 for _, offered in rows)
+
+        def wrong(items: Sequence[Item]) -> Sequence[object]:
+            pairs = [cells(item) for item in items or [Item()]]
+            return list(map(list, zip(*pairs, strict=True))) if several else pairs[0]
+
         lines: list[tuple[object, ...]] = [
-            (*cells(query), *cells(offered[0]), *cells([*offered, Item()][1])) for query, offered in rows
+            (*cells(query), *cells(offered[0]), *wrong(offered[1:])) for query, offered in rows
         ]
     else:
         columns = ["qry_text", "qry_img_path", "tgt_text", "tgt_img_path"]

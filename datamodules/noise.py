@@ -1,29 +1,38 @@
 """Seeded label noise: parts of some training samples are exchanged between them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from eigenlens.core.errors import require
-from eigenlens.core.records import Sample
+from eigenlens.core.records import Sample, Side
+from eigenlens.core.samples import COLUMNS, Samples
 
 
 class Part(NamedTuple):
     """One field of a sample's query or target, or with no field the whole of it."""
 
-    side: str
+    side: Side
     field: str | None = None
 
     def get(self, sample: Sample) -> Any:
         item = getattr(sample, self.side)
         return getattr(item, self.field) if self.field else item
 
-    def put(self, sample: Sample, value: Any) -> Sample:
-        if self.field:
-            value = getattr(sample, self.side)._replace(**{self.field: value})
-        return sample._replace(**{self.side: value})
+    def values(self, samples: Samples) -> np.ndarray:
+        """An integer for each row, equal where this part is, copies included."""
+        return samples.contents(self.side, self.field)
+
+    def moved(self, samples: Samples, sources: np.ndarray) -> Samples:
+        """The samples with each row's part taken from the row that ``sources`` names for it."""
+        codes, columns = getattr(samples, self.side).copy(), COLUMNS[self.field]
+        codes[:, columns] = codes[:, columns][sources]
+        group = samples.group[sources] if self == Part("target") else samples.group  # it is the picture's
+        return replace(samples, **{self.side: codes}, group=group)
 
 
 TRIPLET = {"reference": Part("query", "image"), "text": Part("query", "text"), "target": Part("target")}
@@ -31,45 +40,60 @@ PAIR = {"text": Part("query", "text")}
 
 
 def inject(
-    samples: Sequence[Sample], parts: Mapping[str, Part], ratio: float, seed: int
-) -> tuple[list[Sample], list[str]]:
+    samples: Samples, parts: Mapping[str, Part], ratio: float, seed: int, by_subset: bool = False
+) -> tuple[Samples, pd.Categorical]:
     """Corrupt ⌊ratio × N⌋ samples, an equal share in each of ``parts``.
 
-    Each share exchanges that part among its members, and every member really changes.
+    Each share exchanges that part among its members, and every member really changes. With ``by_subset``,
+    each subset is treated alone.
 
     Returns:
         The samples, and for each the name of its corrupted part or an empty text.
     """
-    rng = np.random.default_rng(seed)
-    count = int(Fraction(str(ratio)) * len(samples))  # 0.29 * 100 is 28.999... in floats
-    noisy, truth = list(samples), [""] * len(samples)
-    shares = np.array_split(rng.permutation(len(samples))[:count], len(parts))
-    for (name, part), share in zip(parts.items(), shares, strict=True):
-        for index, value in zip(share, _derange([part.get(samples[i]) for i in share], rng), strict=True):
-            if value == part.get(samples[index]):  # one value fills over half of the share
-                value = other_value(samples, part, samples[index], rng)
+    everything, truth = np.arange(len(samples)), np.zeros(len(samples), np.int8)
+    if ratio:
+        values = [part.values(samples) for part in parts.values()]
+        sources = [everything.copy() for _ in parts]
+        for rows in (
+            [everything[samples.subset == x] for x in np.unique(samples.subset)]
+            if by_subset
+            else [everything]
+        ):
+            rng = np.random.default_rng(seed)
+            count = int(Fraction(str(ratio)) * len(rows))  # 0.29 * 100 is 28.999... in floats
+            shares = np.array_split(rng.permutation(len(rows))[:count], len(parts))
+            for at, (name, share) in enumerate(zip(parts, shares, strict=True)):
+                own = values[at][rows]
+                chosen = _exchange(own, share, rng)
                 require(
-                    value != part.get(samples[index]),
+                    (own[chosen] != own[share]).all(),
                     f"Cannot inject noise: every training sample has the same {name}. Set noise_ratio to 0.",
                 )
-            noisy[index], truth[index] = part.put(samples[index], value), name
-    return noisy, truth
+                sources[at][rows[share]], truth[rows[share]] = rows[chosen], at + 1
+        for part, source in zip(parts.values(), sources, strict=True):
+            samples = part.moved(samples, source)
+    names: Any = ["", *parts]
+    return samples, pd.Categorical.from_codes(truth, names)
 
 
-def _derange(values: list[Hashable], rng: np.random.Generator) -> list[Hashable]:
-    """A random permutation that gives each place another value than it had, as far as it finds one."""
-    moved = [values[source] for source in rng.permutation(len(values))]
-    for place, value in enumerate(values):
-        if moved[place] == value:
-            for other in rng.integers(len(values), size=100):
-                if value not in (moved[other], values[other]):
-                    moved[place], moved[other] = moved[other], value
-                    break
+def _exchange(values: np.ndarray, share: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each row of ``share``, a row with another value: one of the share, as far as that can be had."""
+    own, moved = values[share], share[rng.permutation(len(share))]
+    for place in np.flatnonzero(values[moved] == own):
+        if values[moved[place]] == own[place]:  # an earlier swap may have mended it
+            others = rng.integers(len(share), size=100)
+            for other in others[(values[moved[others]] != own[place]) & (own[others] != own[place])][:1]:
+                moved[[place, other]] = moved[[other, place]]
+    stuck = values[moved] == own  # one value fills over half of the share
+    moved[stuck] = other_rows(values, share[stuck], rng)
     return moved
 
 
-def other_value(samples: Sequence[Sample], part: Part, sample: Sample, rng: np.random.Generator) -> Any:
-    """A random sample's ``part`` that differs from that of ``sample``; its own if there is none."""
-    own, start = part.get(sample), int(rng.integers(len(samples)))
-    values = (part.get(samples[(start + offset) % len(samples)]) for offset in range(len(samples)))
-    return next((value for value in values if value != own), own)
+def other_rows(values: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each of ``rows``, a random row with another value; if there is none, any row."""
+    starts = rng.integers(len(values), size=len(rows))
+    changes = np.flatnonzero(values != np.roll(values, 1))
+    if not len(changes):
+        return starts
+    following = changes.take(changes.searchsorted(starts, side="right"), mode="wrap")
+    return np.where(values[starts] != values[rows], starts, following)

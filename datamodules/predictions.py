@@ -7,10 +7,10 @@ from pathlib import Path
 from eigenlens.core.files import write_text
 from eigenlens.core.records import Item, Split, Task
 
-Ranking = Callable[[Task, int], list[list[tuple[Item, float]]]]
+TopResults = Callable[[Task, int], list[list[tuple[Item, float]]]]
 
 
-def write_top_results(split: Split, top: Ranking, root: Path, folder: Path) -> Path:
+def write_top_results(split: Split, top: TopResults, root: Path, path: Path) -> None:
     """One JSON line per query, with its best results and their scores."""
     lines = []
     for task in split.tasks:
@@ -22,6 +22,4 @@ def write_top_results(split: Split, top: Ranking, root: Path, folder: Path) -> P
                 "results": results,
             }
             lines.append(json.dumps(line, ensure_ascii=False) + "\n")
-    path = folder / f"predictions_{split.name}.jsonl"
     write_text(path, "".join(lines))
-    return path

@@ -1,18 +1,22 @@
-"""Retrieval by sketch and text: what its datasets share, and the user's own tables."""
+"""What the datasets for retrieval by sketch and text share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+
+import pandas as pd
 
 from eigenlens.core.errors import first_few, require
 from eigenlens.core.images import find_images
 from eigenlens.core.records import Item, Question, Sample, Sketch, Split, Task
+from eigenlens.core.samples import Samples
 from eigenlens.core.words import commonest, words
 from eigenlens.datamodules.base import RetrievalData
-from eigenlens.datamodules.noise import Part
-from eigenlens.datamodules.sketching import SketchAugmentation, views
-from eigenlens.datamodules.tables import read_gallery, read_table
+from eigenlens.datamodules.loading.sketching import SketchAugmentation, views
+from eigenlens.datamodules.noise import Part, inject
+
+KS = (1, 5, 10)
 
 
 class SketchData(RetrievalData):
@@ -20,8 +24,8 @@ class SketchData(RetrievalData):
 
     Args:
         augmentation: How training queries are varied.
-        label_words: Label each picture with those of this many commonest words that its captions have.
-            0 keeps the dataset's own labels, if any.
+        label_words: Where the dataset has no labels, label each picture with those of this many commonest
+            words that its captions have.
         sketch_folder: Synthetic sketches of your own, named like the photos, in place of the traced ones.
         studies: Also test with 20 to 80% of the strokes, and of the words.
     """
@@ -47,17 +51,14 @@ class SketchData(RetrievalData):
         """The rows of ``train``, ``val`` or ``test``; none if the folder lacks that split."""
         raise NotImplementedError
 
-    def more_images(self, split: str) -> Sequence[Item]:
-        return ()
-
     @cached_property
     def _own_sketches(self) -> dict[str, str]:
         folder = self.root / Path(str(self.sketch_folder)).expanduser()
         require(folder.is_dir(), f"sketch_folder: there is no folder {folder}.")
         return {Path(path).stem: path for path in find_images(folder)}
 
-    def _with_sketches(self, rows: list[Sample]) -> list[Sample]:
-        photos = {str(row.target.image) for row in rows if not row.query.sketch}
+    def with_sketches(self, rows: list[Sample]) -> list[Sample]:
+        photos = {row.target.image or "" for row in rows if not row.query.sketch}
         if self.sketch_folder:
             lacking = sorted(photo for photo in photos if Path(photo).stem not in self._own_sketches)
             require(not lacking, f"{self.sketch_folder} has no sketch named like:\n{first_few(lacking)}")
@@ -69,34 +70,39 @@ class SketchData(RetrievalData):
             for row in rows
         ]
 
-    def read_train(self) -> list[Sample]:
-        return self._with_sketches(self.read_rows("train"))
+    def read_train(self) -> Iterable[Sample]:
+        return self.with_sketches(self.read_rows("train"))
 
-    def add_noise(self, samples: list[Sample]) -> tuple[list[Sample], list[str]]:
+    def add_noise(self, samples: Samples) -> tuple[Samples, pd.Categorical]:
         """Labels belong to the target after the noise, or they would give the truth away."""
-        noisy, injected = super().add_noise(samples)
-        found = _labelled_by_words(noisy, self.label_words) if self.label_words else samples
+        written = any(sample.query.text for sample in samples)
+        parts = {name: part for name, part in self.parts.items() if written or name != "text"}
+        noisy, injected = inject(samples, parts, self.noise_ratio, self.noise_seed)
+        by_words = self.label_words and not len(samples.labels.flatten())
         labels: dict[Item, set[str]] = {}
-        for sample in found:
+        for sample in _labelled_by_words(list(noisy), self.label_words) if by_words else samples:
             labels.setdefault(sample.target, set()).update(sample.labels)
-        return [sample._replace(labels=tuple(sorted(labels[sample.target]))) for sample in noisy], injected
+        return Samples.of(s._replace(labels=tuple(sorted(labels[s.target]))) for s in noisy), injected
 
     def variants(self, query: Item) -> Iterable[Item]:
         return self.augmentation.forms(query)
+
+    def origins(self, given: Iterable[bool]) -> str:
+        """Who made a split's sketches, from whether each row brings one."""
+        return " and ".join(sorted({self.drawn_by if brought else "synthetic" for brought in given}))
 
     def read_split(self, name: str) -> Split | None:
         given = self.read_rows(name)
         if not given:
             return None
-        origins = sorted({self.drawn_by if row.query.sketch else "synthetic" for row in given})
-        rows = self._with_sketches(given)
-        gallery = list(dict.fromkeys([*(row.target for row in rows), *self.more_images(name)]))
+        rows = self.with_sketches(given)
+        gallery = list(dict.fromkeys(row.target for row in rows))
         is_last = name == "test" or not self.read_rows("test")
         tasks = [
-            Task([Question(view(row.query), (row.target,)) for row in rows], gallery, (1, 5, 10), prefix)
+            Task([Question(view(row.query), (row.target,)) for row in rows], gallery, KS, prefix)
             for prefix, view in views(self.studies and is_last).items()
         ]
-        return Split(name, tasks, {"sketches": " and ".join(origins)})
+        return Split(name, tasks, {"sketches": self.origins(bool(row.query.sketch) for row in given)})
 
 
 def _labelled_by_words(samples: list[Sample], count: int) -> list[Sample]:
@@ -108,32 +114,3 @@ def _labelled_by_words(samples: list[Sample], count: int) -> list[Sample]:
         sample._replace(labels=tuple(classes.intersection(words(text))))
         for sample, text in zip(samples, texts, strict=True)
     ]
-
-
-class Sketches(SketchData):
-    """``train``, ``val`` and ``test`` tables: ``image``, ``text``, and optionally ``sketch`` and ``labels``.
-
-    Labels are separated by semicolons or commas. ``<split>_gallery.txt`` can list further images.
-
-    Args:
-        drawn_by: Who made the files in the ``sketch`` column. The results record it.
-    """
-
-    source = "It needs train, val or test tables (.csv, .tsv, .jsonl, .parquet): image, text, sketch."
-    subfolder = ""
-
-    def __init__(self, drawn_by: Literal["human", "synthetic"] = "human", **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.drawn_by = drawn_by
-
-    def read_rows(self, split: str) -> list[Sample]:
-        samples = []
-        for row in read_table(self.root / self.subfolder, split, ("image", "text"), ("sketch", "labels")):
-            sketch = Sketch(row.path("sketch")) if row.cells["sketch"] else None
-            labels = tuple(filter(None, map(str.strip, row.cells["labels"].replace(",", ";").split(";"))))
-            query = Item(text=row.cells["text"], sketch=sketch)
-            samples.append(Sample(query, Item(row.path("image")), row.number, labels))
-        return samples
-
-    def more_images(self, split: str) -> Sequence[Item]:
-        return read_gallery(self.root / self.subfolder, split)

@@ -1,27 +1,8 @@
 # SA-GAT on precomputed detector regions and CLIP's words. Not tuned. For COCO add --data.folds 5.
-seed_everything: 0
+extends: scenes_sagat.yaml
 model:
-  class_path: eigenlens.lightning_modules.SAGAT
   init_args:
-    backbone:
-      class_path: eigenlens.networks.RegionFeatures
-      init_args: {name: ViT-B-32-quickgelu, pretrained: openai, text_blocks: 0, region_width: 2048}
-    graph: {class_path: eigenlens.networks.PairGraph, init_args: {width: 128, layers: 2, heads: 4, top_k: 3, threshold: 0.0}}
-    negatives: 3
-    shortlist: 32
-    hidden: 1024
-    dropout: 0.3
-    temperature: 0.02
-    recipe: {lr: 5.0e-4, weight_decay: 0.05, average: 0.99}
-    losses:
-      ssc: {class_path: eigenlens.losses.SSC}
-    weighers: {}
-data:
-  class_path: eigenlens.datamodules.PrecomputedRegions
-  init_args: {root: data/precomp, batch_size: 128, noise_ratio: 0.0}
-trainer:
-  max_epochs: 15
-  callbacks:
-    - class_path: eigenlens.callbacks.Spectra
-    - class_path: eigenlens.callbacks.NoiseDiagnostics
-    - class_path: eigenlens.callbacks.GraphEdges
+    backbone: {class_path: eigenlens.backbones.RegionFeatures}
+    recipe: {lr: 5.0e-4}
+data: {class_path: eigenlens.datamodules.PrecomputedRegions, init_args: {root: data/precomp}}
+trainer: {max_epochs: 15}

@@ -1,27 +1,7 @@
 # SA-GAT on frozen CLIP and the built-in Scenes, which is written on first use.
-seed_everything: 0
+extends: flickr8k_sagat.yaml
 model:
-  class_path: eigenlens.lightning_modules.SAGAT
   init_args:
-    backbone:
-      class_path: eigenlens.networks.OpenClip
-      init_args: {name: ViT-B-32-quickgelu, pretrained: openai, image_blocks: 0, text_blocks: 0, tokens: true}
-    graph: {class_path: eigenlens.networks.PairGraph, init_args: {width: 128, layers: 2, heads: 4, top_k: 3, threshold: 0.0}}
-    negatives: 3
-    shortlist: 32
-    hidden: 1024
-    dropout: 0.3
-    temperature: 0.02
-    recipe: {lr: 1.0e-3, weight_decay: 0.05, average: 0.99}
-    losses:
-      ssc: {class_path: eigenlens.losses.SSC}
-    weighers: {}
-data:
-  class_path: eigenlens.datamodules.ScenePairs
-  init_args: {root: data/scenes, batch_size: 128, noise_ratio: 0.0}
-trainer:
-  max_epochs: 6
-  callbacks:
-    - class_path: eigenlens.callbacks.Spectra
-    - class_path: eigenlens.callbacks.NoiseDiagnostics
-    - class_path: eigenlens.callbacks.GraphEdges
+    recipe: {lr: 1.0e-3, rates: {}}
+data: {class_path: eigenlens.datamodules.ScenePairs, init_args: {root: data/scenes}}
+trainer: {max_epochs: 6}

@@ -1,195 +1,222 @@
 """The training step that all modules share: embed, perturb, score, weigh rows, losses."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
-from typing import Any, Self
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from lightning import Callback, LightningModule
+from torch import Tensor
 
-from eigenlens.core.batches import Rows, Side, TrainBatch
-from eigenlens.core.embeddings import Embeddings
-from eigenlens.core.errors import InputError, require
-from eigenlens.lightning_modules.distributed import gather_rows
+from eigenlens.callbacks import EMA
+from eigenlens.callbacks.base import log_now
+from eigenlens.core.errors import InputError, cause_of, require
+from eigenlens.core.files import File
+from eigenlens.core.hardware import DTYPES
+from eigenlens.core.processes import Process
+from eigenlens.core.samples import Samples
+from eigenlens.datamodules.loading.batches import Collation, TrainBatch
+from eigenlens.datamodules.loading.loaders import EvalBatch
+from eigenlens.evaluation import Ranking, Result, embed_split
+from eigenlens.lightning_modules.embedding import BatchEmbedder, seed
+from eigenlens.lightning_modules.guards import TermGuard
 from eigenlens.lightning_modules.recipe import Recipe
-from eigenlens.lightning_modules.replay import replayed
-from eigenlens.lightning_modules.weights import TrainedWeights
-from eigenlens.losses import Context, Loss, Plugin, Step, Weigher
-from eigenlens.networks import Backbone
+from eigenlens.lightning_modules.wiring import Wiring
+from eigenlens.losses import Context, Loss, Objective, Perturbation, Step, Weigher
+from eigenlens.models import Retriever
+from eigenlens.storage.checkpoints import saved_model, stamp
 
 DECOY = "score_with_other_"
-_DTYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
-class RetrievalModule(TrainedWeights):
-    """Trains an encoder with any losses and weighers.
+class RetrievalModule(LightningModule):
+    """Trains any retriever with any plugins. A paper's module chooses the retriever and the objective.
 
     Args:
-        backbone: The pretrained model.
-        losses: The terms of the objective, by name.
-        weighers: The judges of each row's reliability, by name.
-        temperature: τ, by which scores are divided in the losses.
+        retriever: The model.
+        losses: The terms of the objective, by name. Null is the module's own objective.
+        weighers: The judges of each row's reliability, by name. Null is those of the module's own objective
+            if ``losses`` is null too, and otherwise none.
+        perturbations: What changes the embeddings before they are scored, by name. Null is as above.
+        temperature: τ, by which the losses divide the scores. Null is the backbone's own.
+        learn_temperature: Train τ too, from that start.
         recipe: The optimisation settings.
+
+    Example:
+        >>> module = RetrievalModule(DualEncoder(OpenClip(), hidden=512), {"sigmoid": Sigmoid()})
+        >>> Trainer(max_epochs=3).fit(module, Pairs("listings.csv"))
+        >>> module.save("my-model")
     """
 
     def __init__(
         self,
-        backbone: Backbone,
-        losses: Mapping[str, Loss] | None,
-        weighers: Mapping[str, Weigher] | None,
-        temperature: float,
-        recipe: Recipe | None,
+        retriever: Retriever,
+        losses: dict[str, Loss] | None = None,
+        weighers: dict[str, Weigher] | None = None,
+        perturbations: dict[str, Perturbation] | None = None,
+        temperature: float | None = None,
+        learn_temperature: bool = False,
+        recipe: Recipe | None = None,
     ) -> None:
-        super().__init__(recipe or Recipe())
-        require(temperature > 0, f"The temperature must be above 0, not {temperature}.")
-        self.backbone, self.temperature = backbone, temperature
-        # A term of weight 0 is left out, so that an ablation does not pay for it.
-        self.losses: Any = nn.ModuleDict({name: loss for name, loss in (losses or {}).items() if loss.weight})
-        self.weighers: Any = nn.ModuleDict(weighers)
-        self._non_finite: Tensor | None = None
+        super().__init__()
+        self.retriever, self.recipe = retriever, recipe or Recipe()
+        retriever.temperature = retriever.temperature if temperature is None else temperature
+        retriever.chunk_size = self.recipe.chunk_size or retriever.chunk_size
+        if losses is None:
+            losses = self.default_losses()
+            weighers = self.default_weighers() if weighers is None else weighers
+            perturbations = self.default_perturbations() if perturbations is None else perturbations
+        self.objective = Objective(losses, weighers, perturbations, retriever.temperature, learn_temperature)
+        self.results: dict[str, Result] = {}
+        """The latest evaluation of each split."""
+        self.validated_at: int | None = None
+        self.strict_loading = False  # checkpoints leave the frozen weights out
+        self._guard, self._built_for, self._steps = TermGuard(), "", 0.0
 
-    @property
-    def plugins(self) -> list[Plugin]:
-        return [*self.losses.values(), *self.weighers.values()]
+    def default_losses(self) -> dict[str, Loss]:
+        return {}
 
-    @property
-    def decoy_parts(self) -> list[str]:
-        needs = {need for plugin in self.plugins for need in plugin.needs}
-        return sorted(need.removeprefix(DECOY) for need in needs if need.startswith(DECOY))
+    def default_weighers(self) -> dict[str, Weigher]:
+        return {}
 
-    def offers(self) -> set[str]:
-        """What plugins may ask of this module."""
-        return {"scores_from_vectors", *(DECOY + part for part in self.towers("query"))}
-
-    def train_scores(self, queries: Embeddings, targets: Embeddings, positive: Tensor) -> Tensor:
-        """The scores that the losses see."""
-        return self.score(queries, targets)
-
-    def setup(self, stage: str) -> None:
-        self.backbone.use_precision(_DTYPES.get(self.trainer.precision, torch.float32))
-        if stage != "fit":
-            return
-        require(self.losses, "There is no loss to train with. List one under model.losses.")
-        self._seed(torch.initial_seed() + 1)  # DDP has reset the generator, and one process has not
-        for plugin in self.plugins:
-            lacking = set(plugin.needs) - self.offers()
-            require(
-                not lacking,
-                f"{type(plugin).__name__} needs {', '.join(sorted(lacking))}, which {type(self).__name__} "
-                f"does not offer here. It offers: {', '.join(sorted(self.offers()))}.",
-            )
-            samples = self.trainer.datamodule.samples  # type: ignore[attr-defined]
-            plugin.build(Context(self.backbone.width, samples))
-        self.train()  # pretrained parts arrive in evaluation mode
-
-    def train(self, mode: bool = True) -> Self:
-        """Frozen parts stay in evaluation mode, so that their output is the cached one."""
-        super().train(mode)
-        if mode:
-            _rest_frozen(self)
-        return self
-
-    def on_train_epoch_start(self) -> None:
-        for plugin in self.plugins:
-            plugin.start_epoch(self.current_epoch)
+    def default_perturbations(self) -> dict[str, Perturbation]:
+        return {}
 
     def training_step(self, batch: TrainBatch) -> dict[str, Any]:
-        # Seeding each step makes a resumed run draw what an unbroken one would.
-        self._seed(batch.seed + 1 + self.global_rank)
-        queries = self._embed_rows("query", batch.queries, batch.seed)
-        targets = self._embed_rows("target", batch.targets, batch.seed)
+        embed = BatchEmbedder(
+            self.retriever, self.trainer.strategy, self._process, batch.seed, bool(self.recipe.chunk_size)
+        )
+        queries, targets = embed("query", batch.queries), embed("target", batch.targets)
         with torch.no_grad():
-            decoys = {
-                part: self._embed_rows("query", rows, batch.seed) for part, rows in batch.decoys.items()
-            }
-        self._seed(batch.seed)  # from here on, every process computes the same
-        with self.full_precision():
-            queries, targets = self._perturb(queries), self._perturb(targets)
-            scores = self.train_scores(queries, targets, batch.positive)
+            decoys = {part: embed("query", rows) for part, rows in batch.decoys.items()}
+        seed(batch.seed, self.device)  # from here on, every process computes the same
+        with torch.autocast(self.device.type, enabled=False):
+            queries, targets = (
+                replace(x, vectors=self.objective.perturb(x.vectors)) for x in (queries, targets)
+            )
+            scores = self.retriever.train_scores(queries, targets, batch.positive)
             extras = {f"query_{name}": tensor for name, tensor in queries.extras.items()}
             extras |= {f"target_{name}": tensor for name, tensor in targets.extras.items()}
+            extras |= {} if batch.siblings is None else {"siblings": batch.siblings}
             with torch.no_grad():
-                extras |= {DECOY + part: self.own_scores(decoy, targets) for part, decoy in decoys.items()}
+                extras |= {DECOY + part: self.retriever.own_scores(x, targets) for part, x in decoys.items()}
+            temperature = self.objective.temperature
             step = Step(
-                queries.vectors, targets.vectors, scores, self.temperature, batch.positive, batch.ids, extras
+                queries.vectors, targets.vectors, scores, temperature, batch.positive, batch.ids, extras
             )
-            self._weigh(step)
-            terms = {name: loss(step) for name, loss in self.losses.items()}
-            total: Any = sum(self.losses[name].weight * term for name, term in terms.items())
-        self._record(terms, total)
+            total, terms = self.objective(step)
+        self._record(total, terms)
         return {"loss": total, "step": step}
 
-    def own_scores(self, queries: Embeddings, targets: Embeddings) -> Tensor:
-        """The score of each query with the target in the same row."""
-        return self.score(queries, targets).diagonal()
+    def _record(self, total: Tensor, terms: dict[str, Tensor]) -> None:
+        self._guard.watch(terms)
+        if (self.global_step + 1) % max(1, self.trainer.log_every_n_steps) == 0:  # type: ignore[attr-defined]
+            self._guard.require_finite(self.global_step)
+            values: dict[str, Any] = {"loss": total, **terms}
+            if isinstance(temperature := self.objective.temperature, Tensor):
+                values["temperature"] = temperature
+            log_now(self, {f"train/{name}": x.detach() for name, x in values.items()}, self.global_step + 1)
 
-    def _seed(self, seed: int) -> None:
-        if self.device.type == "cpu":
-            torch.default_generator.manual_seed(seed)  # a hundred times faster than seeding every backend
-        else:
-            torch.manual_seed(seed)
+    def validation_step(self, batch: EvalBatch) -> dict[str, Any]:
+        self.validated_at = self.global_step
+        return self.test_step(batch)
 
-    def _embed_rows(self, side: Side, rows: Rows, seed: int) -> Embeddings:
-        towers = self.towers(side)
-        chunks = [{name: towers[name].stemmed(feed) for name, feed in chunk.items()} for chunk in rows.chunks]
+    def test_step(self, batch: EvalBatch) -> dict[str, Any]:
+        if trial := self.trainer.sanity_checking or self.trainer.fast_dev_run:  # type: ignore[attr-defined]
+            batch = replace(batch, split=batch.split.head(4))
+        result = (ranking := self.predict_step(batch)).result()
+        if not trial:
+            self.results[result.split] = result
+            log_now(self, result.metrics)
+        return {"ranking": ranking, "result": result}
 
-        def embed(number: int) -> Embeddings:
-            self._seed(hash((seed, self.global_rank, side == "query", number)))  # the same dropout twice
-            with self.mixed_precision():
-                return self.embed(side, chunks[number])
-
-        if self.recipe.chunk_size and torch.is_grad_enabled():
-            local = replayed(embed, len(chunks), list(self.trained_parameters().values()))
-        else:
-            local = Embeddings.cat([self.embed(side, chunk) for chunk in chunks])
-        return gather_rows(self, local if rows.inverse is None else local[rows.inverse], rows.total)
-
-    def _perturb(self, embeddings: Embeddings) -> Embeddings:
-        vectors = reduce(lambda x, loss: loss.perturb(x), self.losses.values(), embeddings.vectors)
-        return replace(embeddings, vectors=vectors)
-
-    @torch.no_grad()
-    def _weigh(self, step: Step) -> None:
-        with torch.enable_grad():
-            _ = step.probs  # computed once, so it must not be first computed without its gradient
-        for weigher in self.weighers.values():
-            reliability = weigher(step).to(step.scores.dtype)
-            step.reliability = step.reliability * reliability
-            if weigher.weighs_rows:
-                step.weights = step.weights * reliability
+    def predict_step(self, batch: EvalBatch) -> Ranking:
+        return embed_split(self.retriever, batch.split, batch.batch_size, batch.cache, self._process)
 
     @property
-    def logs_this_step(self) -> bool:
-        return self.trainer._logger_connector.should_update_logs
+    def _process(self) -> Process:
+        return Process(self.global_rank, self.trainer.world_size)
 
-    def _record(self, terms: dict[str, Tensor], total: Tensor) -> None:
-        # One NaN spoils every term of later steps, so keep the first, on the device.
-        bad = ~torch.stack([term.detach().isfinite() for term in terms.values()])
-        earlier = self._non_finite
-        self._non_finite = bad if earlier is None else earlier.where(earlier.any(), bad)
-        if self.logs_this_step:
-            self.require_finite()
-            self.log("train/loss", total, prog_bar=True)
-            self.log_dict({f"train/{name}": term for name, term in terms.items()})
+    def configure_callbacks(self) -> list[Callback]:
+        return [Wiring(self.prepare), *([EMA(self.recipe.average)] if self.recipe.average else [])]
 
-    def require_finite(self) -> None:
-        if self._non_finite is not None and self._non_finite.any():
-            names = [name for name, bad in zip(self.losses, self._non_finite, strict=True) if bad]
-            raise InputError(
-                f"The loss term {', '.join(names)} became NaN or infinite by step {self.global_step}. "
-                "No checkpoint was written since.\nLower the learning rate or that term's weight."
-            )
+    def prepare(self, samples: Samples) -> Collation:
+        """Get ready to train on ``samples``, and say how their batches should be made."""
+        self.setup("fit")
+        if self._built_for != (content := samples.digest()):  # a second `fit` keeps the plugins' state
+            seed(
+                torch.initial_seed() + 1, self.device
+            )  # DDP has reset the generator, and one process has not
+            offers = {
+                *self.retriever.offers(),
+                "siblings",
+                *(DECOY + x for x in self.retriever.towers("query")),
+            }
+            self.objective.build(Context(self.retriever.backbone.width, samples), offers)
+            self._built_for = content
+        needs, device = self.objective.needs(), self.trainer.strategy.root_device
+        self.to(device).train()  # pretrained parts arrive in evaluation mode
+        return Collation(
+            self.retriever.collator("query"),
+            self.retriever.collator("target"),
+            self.retriever.chunk_size,
+            decoys=sorted(need.removeprefix(DECOY) for need in needs if need.startswith(DECOY)),
+            siblings="siblings" in needs,
+            process=self._process,
+            gpus=self.trainer.num_devices * (device.type == "cuda"),
+        )
+
+    def setup(self, stage: str) -> None:
+        precision = self.trainer.precision
+        require(
+            precision in DTYPES,
+            f"The Trainer's precision must be one of {', '.join(DTYPES)}, not {precision}.",
+        )
+        self.retriever.use_precision(DTYPES[precision])
+
+    def configure_optimizers(self) -> Any:
+        try:
+            self.trainer.fit_loop.setup_data()  # for the length of an epoch
+        except ValueError as error:  # such as a `val_check_interval` beyond it
+            raise InputError(cause_of(error)) from error
+        self._steps = self.trainer.estimated_stepping_batches
+        # A fused step may unscale gradients itself, so in mixed precision Lightning refuses to clip them.
+        fused = not (self.trainer.precision.endswith("mixed") and self.trainer.gradient_clip_val)
+        optimizer = self.recipe.optimizer([self.retriever, self.objective], fused)
+        per_epoch = self.trainer.num_training_batches / self.trainer.accumulate_grad_batches
+        scheduler = self.recipe.scheduler(optimizer, self._steps, per_epoch)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def on_train_epoch_start(self) -> None:
+        for plugin in self.objective.plugins():
+            plugin.start_epoch(self.current_epoch)
+
+    def on_fit_end(self) -> None:
+        self._guard.require_finite(self.global_step)
+        self.retriever.temperature = self._temperature()
+
+    def _temperature(self) -> float:
+        with torch.no_grad():
+            return float(self.objective.temperature)
+
+    def save(self, folder: File, overwrite: bool = False) -> None:
+        """Write the retriever to a folder that ``eigenlens.load`` and ``Index.build`` open."""
+        self.retriever.save(folder, overwrite)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.require_finite()
-        super().on_save_checkpoint(checkpoint)
+        self._guard.require_finite(self.global_step)
+        saved = self.retriever.saved()._replace(temperature=self._temperature())
+        frozen = {f"retriever.{name}" for name in self.retriever.state_dict() if name not in saved.state}
+        checkpoint["state_dict"] = {
+            name: x for name, x in checkpoint["state_dict"].items() if name not in frozen
+        }
+        finished = self.trainer.should_stop or not 0 <= self.global_step < self._steps < torch.inf
+        checkpoint["eigenlens"] = stamp(
+            saved, None if finished else f"step {self.global_step} of {self._steps}"
+        )
 
-
-def _rest_frozen(module: nn.Module) -> None:
-    trained = [parameter.requires_grad for parameter in module.parameters()]
-    if trained and not any(trained):
-        module.eval()
-    elif not all(trained):
-        for child in module.children():
-            _rest_frozen(child)
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        require(
+            "model" in checkpoint.get("eigenlens", {}),
+            "This checkpoint is of an earlier format, or not eigenlens's. Open it with eigenlens.load.",
+        )
+        saved_model(checkpoint).require_fit(self.retriever.frozen_digest(), self.retriever.trained_state())

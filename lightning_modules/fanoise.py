@@ -2,65 +2,40 @@
 
 from typing import Any
 
-from eigenlens.core.batches import Side
-from eigenlens.core.embeddings import Embeddings
-from eigenlens.core.records import IMAGE_MARK, Item
+from eigenlens.backbones import VLM, Backbone
 from eigenlens.lightning_modules.base import RetrievalModule
-from eigenlens.lightning_modules.recipe import Recipe
-from eigenlens.losses import Loss, Weigher
-from eigenlens.networks import VLM, Backbone
-from eigenlens.networks.heads import ResidualHead
-from eigenlens.networks.prompts import UnmarkedReader
-from eigenlens.networks.tower import Tokens, Tower
-
-_SIMILAR_ROWS = 16
+from eigenlens.losses import InfoNCE, Loss, Perturbation, SpectralNoise
+from eigenlens.models import MultimodalEmbedder
 
 
 class FANoise(RetrievalModule):
-    """Embeds queries and targets alike. The paper's noise is the plugin ``NoisyInfoNCE``.
+    """Embeds queries and targets alike, and noises each side along its own spectrum before InfoNCE.
 
     Args:
-        backbone: A ``VLM``, or ``OpenClip``, whose image and text vectors a residual head joins.
-        losses: The terms of the objective, by name.
-        weighers: The judges of each row's reliability, by name.
-        temperature: τ, by which scores are divided in the losses.
-        recipe: The optimisation settings.
-        hidden: The width of the head on ``OpenClip``.
-        dropout: That head's dropout.
+        backbone: A ``VLM``, or a dual encoder, whose two vectors a residual head joins. By default SmolVLM.
+        losses: Other terms than the paper's, by name.
+        hidden: The width of that head.
+        dropout: Its dropout.
+        temperature: τ, by which the losses divide the scores. Null is the backbone's own.
+
+    Example:
+        >>> Trainer(max_steps=2000).fit(FANoise(), MMEB(root="data/mmeb"))
     """
 
     def __init__(
         self,
-        backbone: Backbone,
+        backbone: Backbone | None = None,
         losses: dict[str, Loss] | None = None,
-        weighers: dict[str, Weigher] | None = None,
-        temperature: float = 0.02,
-        recipe: Recipe | None = None,
         hidden: int = 512,
         dropout: float = 0.1,
+        temperature: float | None = 0.02,
+        **training: Any,
     ) -> None:
-        super().__init__(backbone, losses, weighers, temperature, recipe)
-        self._towers = {"image": backbone.image, "text": backbone.text}
-        self.head: Any = None
-        if not isinstance(backbone, VLM):
-            self.head = ResidualHead(backbone.width, hidden, dropout, inputs=2)
-            self._towers["image"] = backbone.image.reading(backbone.image.reader.optional())
-            self._towers["text"] = backbone.text.reading(UnmarkedReader(backbone.text.reader))
+        retriever = MultimodalEmbedder(backbone or VLM(), hidden, dropout)
+        super().__init__(retriever, losses, temperature=temperature, **training)
 
-    @property
-    def chunk_size(self) -> int | None:
-        """A VLM pays for padding, so even without gradient caching it takes a few similar rows at a time."""
-        return self.recipe.chunk_size or (None if self.head else _SIMILAR_ROWS)
+    def default_losses(self) -> dict[str, Loss]:
+        return {"infonce": InfoNCE()}
 
-    def towers(self, side: Side) -> dict[str, Tower]:
-        return self._towers
-
-    def gallery_item(self, image: str) -> Item:
-        return Item(image, None if self.head else f"{IMAGE_MARK}\nRepresent the given image.\n")
-
-    def embed_queries(self, image: Tokens, text: Tokens) -> Embeddings:
-        if self.head:
-            return Embeddings(self.head(image.pooled * image.present, text.pooled * text.present))
-        return Embeddings(self.backbone(image, text))
-
-    embed_targets = embed_queries
+    def default_perturbations(self) -> dict[str, Perturbation]:
+        return {"noise": SpectralNoise(alpha=0.1, scaling="sublinear")}

@@ -1,4 +1,4 @@
-"""The two kinds of plugin: losses, and weighers that judge which rows to trust."""
+"""The three kinds of plugin, in the order in which they act: perturbations, weighers and losses."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,16 +20,37 @@ class Context(NamedTuple):
 
 
 class Plugin(nn.Module):
-    """What losses and weighers have in common."""
+    """What the three kinds have in common."""
 
     needs: tuple[str, ...] = ()
-    """What the module must offer, such as names in ``Step.extras``. One that lacks any refuses to start."""
+    """What the model must offer, such as names in ``Step.extras``. One that lacks any refuses to start."""
 
     def build(self, context: Context) -> None:
-        """Create any trainable head or buffer. Both are checkpointed."""
+        """Create any trainable head or buffer. Both are checkpointed. Called again only for other data."""
 
     def start_epoch(self, epoch: int) -> None:
         """Called before each training epoch, counted from 0."""
+
+
+class Perturbation(Plugin):
+    """Changes the batch's queries, and then its targets, before they are scored for all the losses."""
+
+    needs: tuple[str, ...] = ("scores_from_vectors",)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        """(N, D) to (N, D)."""
+        raise NotImplementedError
+
+
+class Weigher(Plugin):
+    """Judges each row of a batch, without gradients. Several weighers multiply."""
+
+    weighs_rows: bool = True
+    """Besides setting ``Step.reliability``, scale each row's term in the row losses."""
+
+    def forward(self, step: Step) -> Tensor:
+        """The reliability of each row, (B,) in [0, 1]."""
+        raise NotImplementedError
 
 
 class Loss(Plugin):
@@ -44,9 +65,13 @@ class Loss(Plugin):
         require(weight >= 0, f"A loss weight must be 0 or more, not {weight}.")
         self.weight = weight
 
-    def perturb(self, vectors: Tensor) -> Tensor:
-        """Change the batch's queries, then its targets, before they are scored."""
-        return vectors
+    def lacks(self, context: Context) -> str | None:
+        """What the data lacks for this term, which is then left out. The user is told, unless it is empty."""
+        return None
+
+    def heeds(self, weigher: Weigher) -> bool:
+        """Whether that weigher can change this term."""
+        return weigher.weighs_rows
 
     def forward(self, step: Step) -> Tensor:
         """The unweighted value of this term, a scalar."""
@@ -74,14 +99,3 @@ class RowLoss(Loss):
         if self.symmetric:
             rows = (rows + self.rows(step.reversed)) / 2
         return step.mean(rows)
-
-
-class Weigher(Plugin):
-    """Judges each row of a batch, without gradients. Several weighers multiply."""
-
-    weighs_rows: bool = True
-    """Besides setting ``Step.reliability``, scale each row's term in the row losses."""
-
-    def forward(self, step: Step) -> Tensor:
-        """The reliability of each row, (B,) in [0, 1]."""
-        raise NotImplementedError

@@ -10,8 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 from eigenlens.core.errors import require
 from eigenlens.core.words import commonest, words
 from eigenlens.losses.base import Context, Loss
+from eigenlens.losses.decoder import END, FIRST_WORD, PAD, UNKNOWN, CaptionDecoder
 from eigenlens.losses.step import Step
-from eigenlens.networks.decoder import END, FIRST_WORD, PAD, UNKNOWN, CaptionDecoder
 
 
 class Captioning(Loss):
@@ -45,6 +45,13 @@ class Captioning(Loss):
         require(width % heads == 0, f"The decoder's width {width} must be a multiple of its {heads} heads.")
         self.shape, self.limit, self.length = (width, layers, heads), vocabulary, length
         self.words: list[str] = []
+
+    def lacks(self, context: Context) -> str | None:
+        return (
+            None
+            if any(words(sample.query.text or "") for sample in context.samples)
+            else "there are no texts"
+        )
 
     def build(self, context: Context) -> None:
         texts = [sample.query.text or "" for sample in context.samples]

@@ -6,44 +6,54 @@ import torch
 from torch import Tensor
 
 from eigenlens.core.errors import require
+from eigenlens.losses.base import Perturbation
 from eigenlens.losses.contrastive import InfoNCE
 
 POWERS = {"uniform": 0.0, "sublinear": 0.5, "linear": 1.0}
+Scaling = Literal["sublinear", "linear", "uniform", "isotropic"]
 
 
-class NoisyInfoNCE(InfoNCE):
-    """InfoNCE after noising the queries and the targets, each along its own singular directions.
+class SpectralNoise(Perturbation):
+    """Noises the queries and the targets, each along its own singular directions. It goes with any loss.
 
-    With X = U diag(s) Vᵀ (m × n) and w = sᵖ / mean(sᵖ), X̃ = X + (α/√n) G diag(w) Vᵀ. The other losses
-    of the step see the noised vectors too.
+    With X = U diag(s) Vᵀ (m × n) and w = sᵖ / mean(sᵖ), X̃ = X + (α/√n) G diag(w) Vᵀ.
 
     Args:
-        weight: The factor of this term in the total.
-        symmetric: Average with the direction in which targets retrieve queries.
         alpha: α. A row's noise has a length of about α √(min(m, n) / n).
         scaling: ``uniform`` (p = 0), ``sublinear`` (½) or ``linear`` (1). ``isotropic`` is the baseline
             that ignores the spectrum: (α/√n) G in all n directions.
     """
 
-    needs = ("scores_from_vectors",)
-
-    def __init__(
-        self,
-        weight: float = 1.0,
-        symmetric: bool = False,
-        alpha: float = 0.1,
-        scaling: Literal["sublinear", "linear", "uniform", "isotropic"] = "sublinear",
-    ) -> None:
-        super().__init__(weight, symmetric)
+    def __init__(self, alpha: float = 0.1, scaling: Scaling = "sublinear") -> None:
+        super().__init__()
         require(alpha >= 0, f"alpha must be 0 or more, not {alpha}.")
         self.alpha, self.scaling = alpha, scaling
 
-    def perturb(self, vectors: Tensor) -> Tensor:
+    def forward(self, vectors: Tensor) -> Tensor:
         if not (self.training and self.alpha):
             return vectors
         isotropic = self.scaling == "isotropic"
         noise = torch.randn_like(vectors) if isotropic else adaptive_noise(vectors, POWERS[self.scaling])
         return vectors + noise * (self.alpha / vectors.shape[1] ** 0.5)
+
+
+class NoisyInfoNCE(InfoNCE):
+    """The paper's objective under one name: InfoNCE that brings its own :class:`SpectralNoise`.
+
+    Args:
+        weight: The factor of this term in the total.
+        symmetric: Average with the direction in which targets retrieve queries.
+        alpha: The noise's α.
+        scaling: The noise's scaling.
+    """
+
+    needs = SpectralNoise.needs
+
+    def __init__(
+        self, weight: float = 1.0, symmetric: bool = False, alpha: float = 0.1, scaling: Scaling = "sublinear"
+    ) -> None:
+        super().__init__(weight, symmetric)
+        self.noise = SpectralNoise(alpha, scaling)
 
 
 def direction_weights(singular: Tensor, power: float, size: int) -> Tensor:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from eigenlens.losses.base import Loss
+from eigenlens.losses.base import Loss, Weigher
 from eigenlens.losses.reliability import SignalWeigher
 from eigenlens.losses.step import Step
 
@@ -16,8 +16,11 @@ class RankRegularizer(Loss):
         weight: λ1, the factor of this term in the total.
     """
 
-    def __init__(self, weight: float = 0.01) -> None:
+    def __init__(self, weight: float = 0.1) -> None:
         super().__init__(weight)
+
+    def heeds(self, weigher: Weigher) -> bool:
+        return False
 
     def forward(self, step: Step) -> Tensor:
         return step.spectrum.effective_rank() / (2 * len(step.queries))

@@ -39,13 +39,11 @@ class AsymmetricLabels(Loss):
         require(0 <= margin < 1, f"The label loss's margin must be at least 0 and below 1, not {margin}.")
         self.gammas, self.margin, self.hidden = (gamma_positive, gamma_negative), margin, hidden
 
+    def lacks(self, context: Context) -> str | None:
+        return None if any(sample.labels for sample in context.samples) else "there are no labels"
+
     def build(self, context: Context) -> None:
         self.classes = sorted({label for sample in context.samples for label in sample.labels})
-        require(
-            self.classes,
-            "AsymmetricLabels needs labels, and the training rows have none. Add some, derive them from "
-            "the captions with --data.label_words 200, or set this loss's weight to 0.",
-        )
         number = {label: at for at, label in enumerate(self.classes, 1)}  # 0 pads
         rows = [torch.tensor([0, *(number[label] for label in sample.labels)]) for sample in context.samples]
         self.register_buffer("labels", pad_sequence(rows, batch_first=True), persistent=False)

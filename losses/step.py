@@ -1,15 +1,23 @@
 """The one value that every loss and weigher receives."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from eigenlens.losses.spectral import Spectrum
 
-_MASKED = -1e9  # finite, so that 0 × ln p stays 0
+MASKED = -1e9  # finite, so that 0 × ln p stays 0
+
+T = TypeVar("T")
+
+
+def _shared(compute: Callable[[Any], T]) -> "cached_property[T]":
+    """Computed once, and with its gradient even if a weigher, which runs without, is the first to read it."""
+    return cached_property(torch.enable_grad()(compute))
 
 
 @dataclass
@@ -23,7 +31,7 @@ class Step:
         temperature: τ, by which the scores are divided.
         positive: (B, M), true where the target is a right answer to the query.
         ids: (B,) positions in the training set.
-        extras: What the module offers besides, by name. A plugin lists those it reads in ``needs``.
+        extras: What the model offers besides, by name. A plugin lists those it reads in ``needs``.
         reliability: (B,) in [0, 1], the weighers' belief that each row is sound.
         weights: (B,) the weight of each row in :meth:`mean`.
         signals: Per-row values that plugins leave for the diagnostics. Higher means sounder.
@@ -32,7 +40,7 @@ class Step:
     queries: Tensor
     targets: Tensor
     scores: Tensor
-    temperature: float
+    temperature: float | Tensor
     positive: Tensor
     ids: Tensor
     extras: Mapping[str, Tensor] = field(default_factory=dict)
@@ -68,12 +76,12 @@ class Step:
         """(B, M), true at the own target and the negatives. A repeat of a right answer is neither."""
         return self.own | ~self.positive
 
-    @cached_property
+    @_shared
     def log_probs(self) -> Tensor:
         """(B, M) ln p, the softmax of each row over its valid columns."""
-        return (self.scores / self.temperature).masked_fill(~self.valid, _MASKED).log_softmax(dim=1)
+        return (self.scores / self.temperature).masked_fill(~self.valid, MASKED).log_softmax(dim=1)
 
-    @cached_property
+    @_shared
     def probs(self) -> Tensor:
         return self.log_probs.exp()
 
@@ -84,17 +92,21 @@ class Step:
         columns = self.valid.sum(dim=1).clamp(min=2).to(entropy.dtype)
         return (1 - entropy / columns.log()).clamp(0, 1)
 
-    @cached_property
+    @_shared
     def spectrum(self) -> Spectrum:
         """The spectrum of the queries stacked on their own targets."""
         return Spectrum(torch.cat([self.queries, self.own_targets]))
 
-    @cached_property
-    def reversed(self) -> "Step":
-        """The same batch with the targets retrieving the queries. Read it only after the weighing."""
+    @_shared
+    def _transposed(self) -> "Step":
         own = slice(len(self.queries))
         scores, positive = self.scores[:, own].T, self.positive[:, own].T
-        step = Step(self.own_targets, self.queries, scores, self.temperature, positive, self.ids)
+        return Step(self.own_targets, self.queries, scores, self.temperature, positive, self.ids)
+
+    @property
+    def reversed(self) -> "Step":
+        """The same batch with the targets retrieving the queries."""
+        step = self._transposed
         step.reliability, step.weights = self.reliability, self.weights
         return step
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 
+from eigenlens.core.records import Item
 from eigenlens.datamodules.scenes import write_scenes
 from tests import tiny, tiny_vlms
 from tests.running import Runner
@@ -59,8 +61,17 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
+def items(tmp_path):
+    sizes = [(50, 41), (33, 90), (32, 32), (100, 37), (20, 24), (64, 65)]
+    for number, size in enumerate(sizes):
+        tiny.picture(path := tmp_path / f"{number}.png")
+        Image.open(path).resize(size).save(path)
+    return [Item(str(tmp_path / f"{number}.png"), text) for number, text in enumerate(tiny.TEXTS)]
+
+
+@pytest.fixture
 def run(backbones, data, capsys, monkeypatch):
-    monkeypatch.setattr("eigenlens.datamodules.folds.FOLD", 3)  # the tiny COCO has 15 test images
+    monkeypatch.setattr("eigenlens.datamodules.benchmarks.folds.FOLD", 3)  # the tiny COCO has 15 test images
     return Runner(backbones, data, capsys)
 
 

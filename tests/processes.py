@@ -8,7 +8,7 @@ from pathlib import Path
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["eigenlens.workflows.command", "peft", "sklearn.mixture", "tests.test_training"]
+    ["eigenlens.workflows.job", "open_clip", "peft", "sklearn.mixture", "tests.test_training"]
 )
 
 

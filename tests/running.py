@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from eigenlens.cli import main
-from eigenlens.workflows.configs import find_config, read_yaml
+from eigenlens.workflows.configs import find_config, read_config
 
 STAND_INS = {"triplets": "scenes", "pairs": "scenes/pairs", "sketches": "scenes/sketches"}
 MODULES = ["scenes_rankvr", "scenes_sagat", "scenes_taskformer", "scenes_fanoise"]
@@ -40,12 +40,18 @@ def assert_same_weights(first, second, tolerance=0.0):
     torch.testing.assert_close(one, other, atol=tolerance, rtol=0)
 
 
+def blank_report(folder, *_):
+    (folder / "report.html").touch()
+
+
 class Runner:
+    """`notes` is what the last command wrote to standard error."""
+
     def __init__(self, backbones, data, capsys):
         self.backbones, self.data, self.capsys, self.numbers = backbones, data, capsys, count()
 
     def arguments(self, experiment, *flags, method=None, command="fit"):
-        config = read_yaml(find_config(f"experiments/{experiment}.yaml"))
+        config = read_config(find_config(f"experiments/{experiment}.yaml"))
         module, backbone = (
             entry["class_path"].rpartition(".")[2]
             for entry in (config["model"], config["model"]["init_args"]["backbone"])
@@ -64,7 +70,8 @@ class Runner:
         """Run a command and return what it printed."""
         self.capsys.readouterr()
         main([str(argument) for argument in arguments])
-        return self.capsys.readouterr().out
+        printed, self.notes = self.capsys.readouterr()
+        return printed
 
     def experiment(self, experiment, *flags, figures=False, **options):
         """Run an experiment in a new folder, and return that."""
@@ -72,7 +79,7 @@ class Runner:
         plain = [] if figures else ["--trainer.callbacks", "[]"]
         with pytest.MonkeyPatch.context() as patch:
             if not figures:  # drawing takes longer than the training
-                patch.setattr("eigenlens.workflows.command.write_report", lambda *_: None)
+                patch.setattr("eigenlens.workflows.job.write_report", blank_report)
             self(*self.arguments(experiment, *plain, "--trainer.default_root_dir", folder, *flags, **options))
         return folder
 

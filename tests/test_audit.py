@@ -6,8 +6,8 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
+from eigenlens.auditing.suspicion import judge
 from eigenlens.datamodules.scenes import write_scenes
-from eigenlens.workflows.audit import judge
 from tests.running import results
 
 

@@ -1,4 +1,4 @@
-"""CIRR and FashionIQ: layouts, metrics and submissions."""
+"""CIRR, FashionIQ and Shoes: layouts, metrics and submissions."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from eigenlens.datamodules import CIRR, FashionIQ
+from eigenlens.datamodules import CIRR, FashionIQ, Shoes
 from tests import tiny
 from tests.running import results
 
@@ -23,12 +23,14 @@ def test_cirr_layouts(tmp_path, data, layout):
     assert names(CIRR(str(tmp_path / "cirr"))) == names(CIRR(str(data / "cirr")))
 
 
-@pytest.mark.parametrize("layout", [("{}", ".png"), ("resized_image/{}", ".jpg")])
+@pytest.mark.parametrize(
+    "layout", [("{}", ".png"), ("resized_image/{}", ".jpg"), ("resized_images/{}", ".jpg")]
+)
 def test_fashioniq_layouts(tmp_path, data, layout):
     tiny.fashioniq(tmp_path / "fiq", *layout)
     other = FashionIQ(root=str(tmp_path / "fiq"))
     assert names(other) == names(FashionIQ(root=str(data / "fashion-iq")))
-    assert len(other.splits["val"].distinct[1]) == 34  # an id in two categories is one image
+    assert len(other.splits["val"].distinct["target"]) == 34  # an id in two categories is one image
 
 
 def test_cirr_metrics_agree_with_scoring_its_own_submission(run, data, tmp_path):
@@ -147,3 +149,35 @@ def test_the_real_fashioniq_annotations(run, real_data, data, tmp_path):
         for key in ("queries", "gallery")
     ]
     assert sizes == [2017, 3817, 2038, 6346, 1961, 5373]
+
+
+def test_shoes_cuts_val_by_whole_components_and_keeps_the_official_gallery(data):
+    shoes = Shoes(data / "shoes")
+    shoes.setup("fit")
+    (val,), (test,) = shoes.splits["val"].tasks, shoes.splits["test"].tasks
+    assert (len(shoes.samples), len(val.questions), len(test.questions)) == (28, 2, 12)
+    trained = {item.image for sample in shoes.samples for item in sample.items()}
+    assert len(val.gallery) == 3
+    assert trained.isdisjoint(item.image for item in val.gallery)
+    assert len(test.gallery) == 20  # two are in no triplet
+    assert all(question.excluded.image == question.query.image for question in test.questions)
+
+
+def test_identical_files_in_an_official_gallery_share_a_tie(run, data):
+    root = shutil.copytree(data / "shoes", Path("shoes"))
+    for path in root.glob("womens_flats/*/*"):
+        shutil.copy(root / "womens_clogs/0/img_womens_clogs_0.jpg", path)
+    result = results(run.experiment("shoes_rankvr", "--data.root", root, command="test"))
+    expected = {"recall@1": 100 / 19, "recall@10": 1000 / 19, "recall@50": 100}  # 20 less the reference
+    assert result["metrics"] == pytest.approx(
+        {f"test/{name}": value for name, value in (expected | {"avg": sum(expected.values()) / 3}).items()}
+    )
+    assert (result["protocol"]["pictures"], result["protocol"]["copies"]) == (1, 19)
+
+
+@pytest.mark.slow
+def test_the_real_shoes_annotations(real_data):
+    shoes = Shoes(real_data / "shoes")
+    (val,), (test,) = (shoes.read_split(name).tasks for name in ("val", "test"))
+    assert (len(shoes.read_train()), len(val.questions)) == (8091, 899)
+    assert (len(test.questions), len(test.gallery)) == (1761, 4658)

@@ -1,16 +1,19 @@
+import errno
 import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
 from PIL import Image
 
-from eigenlens.core import cache
+from eigenlens.backbones import OpenClip, pixels
+from eigenlens.core import cache, pictures
 from eigenlens.core.errors import InputError
 from eigenlens.core.records import Item
-from eigenlens.networks import OpenClip, pixels
 from tests import tiny
 from tests.running import assert_same_weights, results
 
@@ -22,7 +25,7 @@ CPU = torch.device("cpu")
 def opened(monkeypatch):
     """The pictures that were loaded for a tower."""
     paths, original = [], pixels.open_image
-    monkeypatch.setattr(pixels, "open_image", lambda path: paths.append(path) or original(path))
+    monkeypatch.setattr(pixels, "open_image", lambda path, least: paths.append(path) or original(path, least))
     return paths
 
 
@@ -70,37 +73,74 @@ def features(keys):
     return [torch.full((1 + key % 3, 4), key, dtype=torch.bfloat16) for key in keys]
 
 
+def numbers(count):
+    return [(str(key), key) for key in range(count)]
+
+
 def test_concurrent_users_encode_each_key_once(monkeypatch):
     monkeypatch.setattr(cache, "SHARD", 8)
     encoded, stores = [], [cache.FeatureCache("x") for _ in range(3)]
 
     def fill(store):
-        store.fill(
-            {key: str(key) for key in range(100)}, lambda keys: encoded.extend(keys) or features(keys), ""
-        )
+        store.fill(numbers(100), lambda keys: encoded.extend(keys) or features(keys), "")
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(fill, stores))
     assert sorted(encoded) == list(range(100))
     for store in (*stores, pickle.loads(pickle.dumps(stores[0]))):
-        values, lengths = store.read([99, 4])
+        values, lengths = store.read(store.find(["99", "4"]))
         assert values[:, :, 0].tolist() == [[99, 0], [4, 4]]
         assert lengths.tolist() == [1, 2]
+        assert store.find(["100"]).tolist() == [-1]
 
 
-def test_a_damaged_shard_is_encoded_again():
-    (first := cache.FeatureCache("x")).fill({5: "5"}, features, "")
-    (shard,) = first.folder.glob("*.pt")
-    shard.write_bytes(shard.read_bytes()[:200])
-    (second := cache.FeatureCache("x")).fill({5: "5"}, features, "")
-    assert second.read([5])[0].unique().tolist() == [5]
+@pytest.mark.parametrize("kept", [0, 200])
+def test_a_damaged_shard_is_encoded_again(kept):
+    (first := cache.FeatureCache("x")).fill(numbers(6), features, "")
+    (shard,) = first.folder.glob("*.arrow")
+    shard.write_bytes(shard.read_bytes()[:kept])
+    (second := cache.FeatureCache("x")).fill(numbers(6), features, "")
+    assert second.read(second.find(["5"]))[0].unique().tolist() == [5]
+
+
+def test_a_shard_that_cannot_be_opened_just_now_is_kept(monkeypatch):
+    (first := cache.FeatureCache("x")).fill(numbers(6), features, "")
+    with monkeypatch.context() as patch:
+        patch.setattr("pyarrow.memory_map", Mock(side_effect=OSError(errno.EMFILE, "Too many open files")))
+        assert cache.FeatureCache("x").find(["5"]).tolist() == [-1]
+    assert len(list(first.folder.glob("*.arrow"))) == 1
+    assert cache.FeatureCache("x").find(["5"])[0] >= 0
 
 
 def test_a_cache_that_would_not_fit_is_refused_after_one_batch(monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(0, 0, free=1000))
     encoded = []
     with pytest.raises(InputError, match=r"(?s)GB free.*EIGENLENS_CACHE"):
-        cache.FeatureCache("x").fill(
-            {key: str(key) for key in range(999)}, lambda keys: encoded.extend(keys) or features(keys), ""
-        )
+        cache.FeatureCache("x").fill(numbers(999), lambda keys: encoded.extend(keys) or features(keys), "")
     assert len(encoded) == cache.BATCH
+
+
+def test_a_copied_dataset_encodes_nothing_again_and_indexing_reuses_what_training_cached(run, data, opened):
+    folder = run.experiment("triplets")
+    shutil.copytree(data / "scenes", "copy")
+    tiny.picture(Path("copy/images/new.png"))
+    opened.clear()
+    run.experiment("triplets", "--data.root", "copy", "--seed_everything", 1)
+    run("index", folder, "copy/images", "--out", "index", "--trainer.precision", 32)
+    assert [Path(path).name for path in opened] == ["new.png"]
+
+
+def test_a_pictures_hash_is_remembered_by_its_status(monkeypatch):
+    monkeypatch.setattr(pictures, "SETTLED_SECONDS", -1)
+    monkeypatch.setattr(pictures, "file_digest", hashing := Mock(wraps=pictures.file_digest))
+    for name in "ab":
+        tiny.picture(Path(f"old/{name}.png"))
+    first = pictures.examine(["old/a.png", "old/b.png"])[0]
+    Path("old").rename("new")
+    moved = pictures.examine(["new/a.png", "new/b.png"])[0]
+    assert hashing.call_count == 2
+    assert [picture.identity for picture in moved.values()] == [
+        picture.identity for picture in first.values()
+    ]
+    Path("new/b.png").write_bytes(Path("new/a.png").read_bytes())
+    assert len({picture.identity for picture in pictures.examine(list(moved))[0].values()}) == 1

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from tests.processes import finish, start
-from tests.running import MODULES, assert_same_weights, checkpoint, results
+from tests.running import MODULES, assert_same_weights, blank_report, checkpoint, results
 
 pytestmark = pytest.mark.slow
 
@@ -21,30 +21,27 @@ SAVE_EACH_STEP = ["--trainer.callbacks", "[{class_path: LastCheckpoint, init_arg
 
 
 def strike(number, moment):
-    """Send this process a signal in its fourth step, or halfway through a second shard or checkpoint."""
+    """Send this process a signal in its fourth step, or while it writes a second shard or checkpoint."""
     from eigenlens.lightning_modules import RetrievalModule
 
-    save, record, calls = torch.save, RetrievalModule._record, count(1)
+    fsync, record, calls = os.fsync, RetrievalModule._record, count(1)
 
-    def saving(content, file):
-        if moment in file.name and next(calls) == 2:
-            file.write(b"half")
-            file.flush()
+    def syncing(descriptor):
+        if moment in str(Path(f"/proc/self/fd/{descriptor}").readlink()) and next(calls) == 2:
             os.kill(os.getpid(), number)
-            file.seek(0)
-        save(content, file)
+        fsync(descriptor)
 
     def recording(module, *arguments):
         if moment == "step" and module.global_step == 3:
             os.kill(os.getpid(), number)
         record(module, *arguments)
 
-    torch.save, RetrievalModule._record = saving, recording
+    os.fsync, RetrievalModule._record = syncing, recording
 
 
 @pytest.mark.parametrize("experiment", MODULES)
 def test_a_killed_run_ends_as_an_unbroken_one(run, monkeypatch, experiment):
-    monkeypatch.setattr("eigenlens.workflows.command.write_report", lambda *_: None)
+    monkeypatch.setattr("eigenlens.workflows.job.write_report", blank_report)
     size = 3 if "taskformer" in experiment else 6  # six or eight steps to an epoch
     flags = ["--data.batch_size", size, "--data.noise_ratio", 0.3, "--trainer.max_epochs", 2]
     whole = run.experiment(experiment, *flags)
@@ -53,8 +50,10 @@ def test_a_killed_run_ends_as_an_unbroken_one(run, monkeypatch, experiment):
         monkeypatch.setenv("EIGENLENS_CACHE", str(Path(f"cache-{folder}").resolve()))
         saver = SAVE_EACH_STEP if number == signal.SIGKILL else ["--trainer.callbacks", "[]"]
         arguments = run.arguments(experiment, *flags, *saver, "--trainer.default_root_dir", folder)
-        for moment in ("features", "step", "last.ckpt"):
-            assert finish(start(arguments, partial(strike, number, moment))) != [0], moment
+        for moment in (".arrow", "step", "last.ckpt"):
+            handled = number == signal.SIGTERM and moment != ".arrow"  # only training catches the signal
+            expected = 128 + number if handled else -number
+            assert finish(start(arguments, partial(strike, number, moment))) == [expected], moment
             assert not (folder / "results.json").exists()
             if moment == "step":
                 assert checkpoint(folder)["global_step"] == (3 if number == signal.SIGKILL else 4)

@@ -59,6 +59,8 @@ def note_what_is_encoded():
     cache.SHARD, encode = 4, cache.FeatureCache._encode
 
     def noted(self, keys, *arguments, **options):
+        if self.scale > 1:  # hashes, not features
+            return encode(self, keys, *arguments, **options)
         with Path(f"encoded-{os.getpid()}").open("a") as file:
             file.writelines(f"{key}\n" for key in keys)
         deadline = time.monotonic() + 20

@@ -9,13 +9,15 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
+from eigenlens.backbones import OpenClip
 from eigenlens.core.embeddings import Embeddings
+from eigenlens.core.records import Item
 from eigenlens.datamodules import MMEB
-from eigenlens.datamodules.loading import Process, TrainBatches
-from eigenlens.datamodules.mmeb_catalog import OFFICIAL, averages
-from eigenlens.lightning_modules import FANoise
-from eigenlens.losses import NoisyInfoNCE
-from eigenlens.networks import OpenClip
+from eigenlens.datamodules.benchmarks.mmeb_catalog import OFFICIAL, averages
+from eigenlens.datamodules.loading.batches import Collation, TrainBatches
+from eigenlens.datamodules.mmeb_writer import write_dataset
+from eigenlens.losses import SpectralNoise
+from eigenlens.models import MultimodalEmbedder
 from tests.running import results
 
 
@@ -30,8 +32,8 @@ def test_the_covariance_is_the_formulas(scaling, power, rows, width, rank):
     if power is not None:
         w = s[:rank] ** power / (s[:rank] ** power).mean()
         expected = vt[:rank].T @ torch.diag(w**2) @ vt[:rank]
-    loss = NoisyInfoNCE(alpha=0.3, scaling=scaling)
-    noise = torch.stack([loss.perturb(x) - x for _ in range(1200)]).double() * width**0.5 / 0.3
+    loss = SpectralNoise(alpha=0.3, scaling=scaling)
+    noise = torch.stack([loss(x) - x for _ in range(1200)]).double() * width**0.5 / 0.3
     assert (noise.flatten(0, 1).T.cov() - expected).norm() < 0.07 * expected.norm()
     assert (noise[:, 0].T @ noise[:, 1] / len(noise)).norm() < 0.15 * expected.norm()  # rows are independent
 
@@ -40,13 +42,13 @@ def test_the_covariance_is_the_formulas(scaling, power, rows, width, rank):
     "x", [torch.ones(4, 8), torch.zeros(4, 8), torch.ones(1, 8), torch.eye(8).bfloat16()]
 )
 def test_the_noise_is_finite_carries_no_gradient_and_is_absent_in_evaluation(x):
-    x, loss = x.clone().requires_grad_(), NoisyInfoNCE()
+    x, loss = x.clone().requires_grad_(), SpectralNoise()
     with torch.autocast("cpu", torch.bfloat16):
-        noisy = loss.perturb(x)
+        noisy = loss(x)
     noisy.sum().backward()
     assert noisy.isfinite().all()
     assert torch.equal(x.grad, torch.ones_like(x))
-    assert loss.eval().perturb(x) is x
+    assert loss.eval()(x) is x
 
 
 def test_every_average_is_a_plain_mean_over_datasets():
@@ -87,7 +89,7 @@ def test_all_36_datasets_are_a_full_run_unless_rows_are_capped(run, data):
 
 def test_noise_stays_within_a_dataset(data):
     clean, noisy = (fitted(data / "mmeb", noise_ratio=ratio) for ratio in (0, 0.5))
-    assert noisy.injected.count("target") == 12
+    assert list(noisy.injected).count("target") == 12
     for before, after, injected in zip(clean.samples, noisy.samples, noisy.injected, strict=True):
         assert (before.target != after.target) == bool(injected)
         assert after.target in {sample.target for sample in clean.samples if sample.subset == after.subset}
@@ -95,31 +97,31 @@ def test_noise_stays_within_a_dataset(data):
 
 def test_rows_can_come_in_runs_from_one_dataset(data, tiny_clip):
     samples = fitted(data / "mmeb").samples
-    batches = TrainBatches(samples, 8, 0, None, FANoise(OpenClip(tiny_clip)), Process(), together=4)
+    collate = MultimodalEmbedder(OpenClip(tiny_clip)).collator("query")
+    batches = TrainBatches(samples, 8, 0, None, Collation(collate, collate), together=4)
     runs = torch.cat([batches[number].ids for number in range(3)]).view(6, 4).tolist()
     assert sorted(at for run in runs for at in run) == list(range(24))
     assert all(len({samples[at].subset for at in run}) == 1 for run in runs)
 
 
 def test_a_collapsed_model_scores_nothing(run, monkeypatch):
-    def collapsed(self, image, text):
-        return Embeddings(torch.ones(len(text.values), 4) / 2)
+    def collapsed(self, parts):
+        return Embeddings(torch.ones(len(parts["text"].values), 4) / 2)
 
-    monkeypatch.setattr(FANoise, "embed_queries", collapsed)
-    monkeypatch.setattr(FANoise, "embed_targets", collapsed)
+    monkeypatch.setattr(MultimodalEmbedder, "embed_queries", collapsed)
     assert set(results(run.experiment("mmeb_clip", command="test"))["metrics"].values()) == {0}
 
 
 def test_precision_is_among_each_querys_own_candidates(run, data, tiny_clip):
     model, measured = (
-        FANoise(OpenClip(tiny_clip, fit="pad")),
+        MultimodalEmbedder(OpenClip(tiny_clip, fit="pad")),
         results(run.experiment("mmeb_clip", command="test")),
     )
     for task in fitted(data / "mmeb").splits["test"].tasks:
         hits = []
         for question in task.questions:
-            offered = model.embed_items("target", list(dict.fromkeys(question.candidates))).vectors
-            scores = offered @ model.embed_items("query", [question.query]).vectors[0]
+            offered = model.embed("target", list(dict.fromkeys(question.candidates))).vectors
+            scores = offered @ model.embed("query", [question.query]).vectors[0]
             hits.append(bool(scores[0] > scores[1:].max()))
         assert measured["metrics"][f"test/{task.prefix}precision@1"] == pytest.approx(
             100 * sum(hits) / len(hits)
@@ -154,3 +156,10 @@ def test_wrong_mmeb_input_is_named(run, data):
     (path,) = shutil.copytree(data / "mmeb", Path("own")).glob("MMEB-eval/GQA/*.parquet")
     pd.read_parquet(path).drop(columns="tgt_text").to_parquet(path)
     assert "'tgt_text' is missing" in run.fails(*run.arguments("mmeb_clip", "--data.root", "own"))
+
+
+def test_all_of_a_rows_hard_negatives_are_kept():
+    rows = [(Item(text="q"), [Item(text=text) for text in texts]) for texts in ("abc", "d", "ef")]
+    write_dataset(Path("own"), "Words", "retrieval", "train", rows)
+    kept = [[item.text for item in sample.negatives] for sample in fitted("own").samples]
+    assert kept == [["b", "c"], [], ["f"]]

@@ -17,7 +17,9 @@ from eigenlens.losses import (
     HardestHinge,
     InfoNCE,
     LossMixture,
+    PhotoToPhoto,
     RankRegularizer,
+    Sigmoid,
     Step,
     TextFit,
 )
@@ -78,16 +80,18 @@ def test_hardest_hinge(step):
     assert loss.item() == pytest.approx(np.average(rows, weights=step.weights))
 
 
-def test_kcl_and_that_its_labels_carry_no_gradient(step):
+@pytest.mark.parametrize("negatives", ["proportional", "even"])
+def test_kcl_and_that_its_labels_carry_no_gradient(step, negatives):
     rows, gradient = [], torch.zeros(5, 8).double()
     for i in range(5):
         p = softmax_row(step, i)
         potential = 1 + sum(x * math.log(x) for x in p.values()) / math.log(len(p))
         value = 1 - (1 - potential) ** (step.reliability[i].item() + 0.7)
-        y = {j: value if j == i else (1 - value) / (len(p) - 1) for j in p}
+        shares = {j: 1 / (len(p) - 1) if negatives == "even" else p[j] / (1 - p[i]) for j in p}
+        y = {j: value if j == i else (1 - value) * shares[j] for j in p}
         rows.append(sum(y[j] * math.log(y[j] / p[j]) for j in p))
         gradient[i] = sum((p[j] - y[j]) * step.targets[j] for j in p) / TAU / 5
-    loss = KCL(sigma=0.7)(step)
+    loss = KCL(sigma=0.7, negatives=negatives)(step)
     assert loss.item() == pytest.approx(np.mean(rows))
     torch.testing.assert_close(torch.autograd.grad(loss, step.queries)[0], gradient)
 
@@ -144,7 +148,16 @@ def test_tme_keeps_the_low_loss_component_after_its_warm_up():
 
 
 @pytest.mark.parametrize(
-    "loss", [InfoNCE(symmetric=True), RCL(symmetric=True), SSC(), HardestHinge(), KCL(), RankRegularizer()]
+    "loss",
+    [
+        InfoNCE(symmetric=True),
+        RCL(symmetric=True),
+        SSC(),
+        HardestHinge(),
+        KCL(),
+        RankRegularizer(),
+        Sigmoid(),
+    ],
 )
 @pytest.mark.parametrize("case", ["one row", "one target", "all equal", "confidently wrong"])
 def test_degenerate_batches_stay_finite(loss, case):
@@ -158,3 +171,55 @@ def test_degenerate_batches_stay_finite(loss, case):
     assert torch.autograd.grad(value, q)[0].isfinite().all()
     if case in ("one row", "all equal"):
         assert (step.reliability == 0.5).all()
+
+
+@pytest.mark.parametrize("size", [16, 256])
+def test_kcl_at_a_large_weight_collapses_only_with_even_negatives(size):
+    def recall(negatives):
+        torch.manual_seed(0)
+        k = normalize(torch.randn(size, 16) + 4)  # so alike that every row starts unsure
+        q = (k + 0.05 * torch.randn(size, 16)).requires_grad_()
+        optimizer = torch.optim.Adam([q], 0.01)
+        for _ in range(150):
+            step = Step.from_vectors(normalize(q), k, 0.07)
+            optimizer.zero_grad()
+            (RCL()(step) + KCL(negatives=negatives)(step)).backward()
+            optimizer.step()
+        return step.probs.diagonal().mean().item() * size
+
+    assert recall("proportional") > 1.2 * recall("even")
+
+
+def test_sigmoid_is_siglips_loss(step):
+    def term(i, j):
+        sign = 1 if TARGETS[i] == TARGETS[j] else -1
+        return math.log(1 + math.exp(-sign * (step.scores[i, j].item() / TAU - 2)))
+
+    rows = [sum(term(i, j) for j in range(len(TARGETS))) for i in range(5)]
+    assert Sigmoid(bias=-2)(step).item() == pytest.approx(np.average(rows, weights=step.weights))
+
+
+def test_sigmoids_bias_starts_where_the_first_batch_wants_it():
+    q, loss = normalize(torch.randn(8, 4) + 3), Sigmoid()
+    loss(Step.from_vectors(q, q, 0.02)).backward()
+    start = loss.bias.item()
+    assert start < -40
+    assert abs(loss.bias.grad) < 1e-3
+    loss(Step.from_vectors(q, -q, 0.02))
+    assert loss.bias.item() == start
+
+
+def test_photo_to_photo_contrasts_a_picture_with_its_siblings_but_not_with_its_copies():
+    k = normalize(torch.randn(4, 8))[[0, 1, 2, 3, 0]]  # 0, 3 and a copy of 0 are one group
+    step = Step.from_vectors(normalize(torch.randn(3, 8)), k, TAU, torch.tensor([0, 1, 2, 0, 0]))
+    step.extras = {"siblings": torch.zeros(3, 5, dtype=torch.bool)}
+    step.extras["siblings"][0, 3] = True
+    torch.testing.assert_close(PhotoToPhoto()(step), -(k[1:4] @ k[0] / TAU).log_softmax(dim=0)[2])
+
+
+@pytest.mark.parametrize("name", ["log_probs", "probs", "spectrum", "reversed"])
+def test_a_shared_quantity_keeps_its_gradient_whoever_reads_it_first(step, name):
+    with torch.no_grad():
+        value = getattr(step, name)
+    value = value.effective_rank() if name == "spectrum" else value.log_probs if name == "reversed" else value
+    assert value.requires_grad

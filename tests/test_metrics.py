@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 import torch
@@ -5,8 +7,19 @@ from sklearn.metrics import roc_auc_score
 
 from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.records import Item, Question, Split, Task
-from eigenlens.metrics import RecallAtK, evaluation, ranks
-from eigenlens.metrics.detection import auc
+from eigenlens.evaluation import RecallAtK, ranking, ranks
+from eigenlens.evaluation.detection import auc
+
+
+def by_dot_product(split, queries, targets):
+    """The vectors are those of the split's distinct items, in order."""
+    sides = {
+        side: ranking.Embedded(
+            Embeddings(vectors), {item: at for at, item in enumerate(split.distinct[side])}
+        )
+        for side, vectors in (("query", queries), ("target", targets))
+    }
+    return ranking.Ranking(split, sides, lambda a, b, _: a.vectors @ b.vectors.T)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -37,8 +50,8 @@ def test_recall_is_a_percentage_over_all_updates():
 
 @pytest.mark.parametrize("tile", [1, 70, 10**6])
 def test_evaluation_matches_a_plain_loop_at_any_tile_size(tile, monkeypatch):
-    monkeypatch.setattr(evaluation, "TILE", tile)
-    monkeypatch.setattr(evaluation, "LEAST_ROWS", 1)
+    monkeypatch.setattr(ranking, "TILE", tile)
+    monkeypatch.setattr(ranking, "LEAST_ROWS", 1)
     rng = np.random.default_rng(0)
     gallery = [Item(f"{number}.png") for number in range(20)]
     questions = []
@@ -50,9 +63,7 @@ def test_evaluation_matches_a_plain_loop_at_any_tile_size(tile, monkeypatch):
         "val", [Task(whole, gallery, (1, 5), lost=2), Task(questions, gallery[::-1], (1, 2), "subset_")]
     )
     q, k = torch.randn(29, 4), torch.randn(20, 4)
-    scored = evaluation.Evaluation(
-        split, Embeddings(q), Embeddings(k), lambda a, b, _: a.vectors @ b.vectors.T
-    )
+    scored = by_dot_product(split, q, k)
 
     expected = {}
     for task in split.tasks:
@@ -67,10 +78,31 @@ def test_evaluation_matches_a_plain_loop_at_any_tile_size(tile, monkeypatch):
                 asked.answers[0] in order[:cut] for asked, order in zip(task.questions, orders, strict=True)
             )
             expected[f"{task.prefix}recall@{cut}"] = 100 * hits / (31 + task.lost)
-    assert scored.recalls() == pytest.approx(expected)
+    assert scored.result().summary == pytest.approx(expected)
 
 
 def test_auc_matches_scikit_learn_with_ties():
     rng = np.random.default_rng(0)
     suspicion, noisy = rng.integers(6, size=200), rng.random(200) < 0.3
     assert auc(suspicion + noisy, noisy) == pytest.approx(roc_auc_score(noisy, suspicion + noisy))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_copies_share_their_places_as_a_random_order_among_them_would(seed):
+    rng = np.random.default_rng(seed)
+    contents, gallery = rng.integers(4, size=7), [Item(f"{number}.png") for number in range(7)]
+    questions = [Question(Item(text=str(at)), (gallery[at],), gallery[at - 1]) for at in range(7)]
+    q, k = torch.randn(7, 3), torch.randn(4, 3)
+    sides = {
+        "query": ranking.Embedded(
+            Embeddings(q), {question.query: at for at, question in enumerate(questions)}
+        ),
+        "target": ranking.Embedded(Embeddings(k), dict(zip(gallery, contents.tolist(), strict=True))),
+    }
+    split = Split("test", [Task(questions, gallery, (1, 2, 4))])
+    found = ranking.Ranking(split, sides, lambda a, b, _: a.vectors @ b.vectors.T).result().summary
+    places = []
+    for at, scores in enumerate((q @ k.T)[:, contents].tolist()):
+        orders = permutations(x for x in range(7) if x != (at - 1) % 7)
+        places += [sorted(order, key=lambda x, scores=scores: -scores[x]).index(at) for order in orders]
+    assert found == pytest.approx({f"recall@{k}": 100 * np.mean(np.array(places) < k) for k in (1, 2, 4)})

@@ -1,29 +1,20 @@
 """Our towers against the libraries' own forward passes."""
 
+import json
+
 import open_clip
 import pytest
 import torch
 from PIL import Image
 from torch.nn.functional import normalize
 
+from eigenlens.backbones import Blip2, OpenClip, TextReader
+from eigenlens.backbones.attention import attend
+from eigenlens.backbones.open_clip.loading import preprocessing_of, with_right_activation
 from eigenlens.core.errors import InputError
-from eigenlens.core.records import Item
-from eigenlens.lightning_modules import RankVR
-from eigenlens.networks import Blip2, OpenClip
-from eigenlens.networks.attention import attend
-from eigenlens.networks.clip import _with_right_activation
+from eigenlens.models import ComposedRetriever
 from tests import tiny
-
-TEXTS = ["a dog", "", "make it longer and red ! " * 40, "a dog", "the cat is blue and green", "shirt"]
-
-
-@pytest.fixture
-def items(tmp_path):
-    sizes = [(50, 41), (33, 90), (32, 32), (100, 37), (20, 24), (64, 65)]
-    for number, size in enumerate(sizes):
-        tiny.picture(path := tmp_path / f"{number}.png")
-        Image.open(path).resize(size).save(path)
-    return [Item(str(tmp_path / f"{number}.png"), text) for number, text in enumerate(TEXTS)]
+from tests.tiny import TEXTS
 
 
 def encode(tower, items):
@@ -44,7 +35,7 @@ def test_clip_towers_match_open_clip_with_and_without_the_cache(tiny_clip, items
     for tower, expected in ((ours.image, model.encode_image(pixels)), (ours.text, model.encode_text(ids))):
         torch.testing.assert_close(encode(tower, items).pooled, normalize(expected))
         tower.fill_cache(items, torch.device("cpu"))
-        assert tower.reader(items).cached == (blocks != "all")
+        assert (tower.reader(items).raw is None) == (blocks != "all")
         torch.testing.assert_close(encode(tower, items).pooled, normalize(expected))
 
 
@@ -81,8 +72,8 @@ def test_other_architectures_run_whole(tmp_path, items, blocks):
 
 
 def test_the_activation_follows_the_weights():
-    assert _with_right_activation("ViT-B-32", "openai") == "ViT-B-32-quickgelu"
-    assert _with_right_activation("ViT-B-32-quickgelu", "laion2b_s34b_b79k") == "ViT-B-32"
+    assert with_right_activation("ViT-B-32", "openai") == "ViT-B-32-quickgelu"
+    assert with_right_activation("ViT-B-32-quickgelu", "laion2b_s34b_b79k") == "ViT-B-32"
 
 
 def test_a_model_that_cannot_be_loaded_is_named():
@@ -92,34 +83,93 @@ def test_a_model_that_cannot_be_loaded_is_named():
         Blip2("/no/such/folder")
 
 
+@pytest.mark.parametrize("passes", [1, 2])
 @torch.no_grad()
-def test_blip2_matches_transformers(tiny_blip2, items):
+def test_blip2_matches_transformers(tiny_blip2, items, passes):
     from transformers import Blip2ForImageTextRetrieval
 
-    module = RankVR(Blip2(tiny_blip2)).eval()
-    module.backbone.image.fill_cache(items, torch.device("cpu"))
-    queries, targets = (
-        module.embed(side, {name: read(items) for name, read in module.readers(side).items()})
-        for side in ("query", "target")
-    )
+    ours = ComposedRetriever(Blip2(tiny_blip2, passes, strip_punctuation=False)).eval()
+    ours.backbone.image.fill_cache(items, torch.device("cpu"))
+    queries, targets = (ours.embed(side, items) for side in ("query", "target"))
 
-    model = Blip2ForImageTextRetrieval.from_pretrained(tiny_blip2).eval()
-    pixels = module.backbone.image.reader.preprocess([item.image for item in items]).values
-    text = module.backbone.text.reader.preprocess(TEXTS)
+    model, pictures = (
+        Blip2ForImageTextRetrieval.from_pretrained(tiny_blip2).eval(),
+        ours.backbone.image.reader,
+    )
+    pixels = pictures.normalize(pictures.preprocess([item.image for item in items])).values
+    text = ours.backbone.text.reader.preprocess(TEXTS)
     assert text.values.shape[1] == 32
     inputs = pixels, text.values, text.mask.long()
     tokens = model(*inputs, use_image_text_matching_head=False).image_embeds
-    states = model(*inputs, use_image_text_matching_head=True).text_embeds
-    composed = normalize(model.text_projection(states[:, 4]))
+    if passes == 1:
+        states = model(*inputs, use_image_text_matching_head=True).text_embeds[:, 4]
+    else:
+        seen = model.qformer(
+            model.query_tokens.expand(6, -1, -1), encoder_hidden_states=model.vision_model(pixels)[0]
+        )
+        rows = zip(seen.last_hidden_state, text.values, text.lengths, strict=True)
+        states = torch.stack([text_layers(model, first, ids[:length])[4] for first, ids, length in rows])
+    composed = normalize(model.text_projection(states))
     assert (composed[0] - composed[3]).abs().max() > 0.01  # the same text on another image
     torch.testing.assert_close(queries.vectors, composed)
     torch.testing.assert_close(targets.vectors, normalize(tokens.mean(dim=1)))
-    torch.testing.assert_close(module.score(queries, targets), (tokens @ composed.T).amax(dim=1).T)
+    torch.testing.assert_close(ours.score(queries, targets), (tokens @ composed.T).amax(dim=1).T)
+
+
+def text_layers(model, first, ids):
+    """The Q-Former as plain BERT on one unpadded row: no cross-attention, the text's feed-forward layers."""
+    words = model.embeddings.word_embeddings(ids) + model.embeddings.position_embeddings.weight[: len(ids)]
+    x = model.qformer.layernorm(torch.cat([first, words]))[None]
+    for layer in model.qformer.encoder.layer:
+        x = layer.attention(x)
+        x = layer.output(layer.intermediate(x), x)
+    return x[0]
+
+
+def test_blip2_drops_the_punctuation_that_lavis_drops(tiny_blip2):
+    read = Blip2(tiny_blip2).text.reader.preprocess
+    assert torch.equal(read(['"Red" (dog); cat!']).values, read(["red dog cat"]).values)
+    assert read(["red, dog"]).total == read(["red dog"]).total + 1
+
+
+def test_a_file_of_weights_gets_its_architectures_preprocessing():
+    assert preprocessing_of("MobileCLIP2-S0", None)["std"] == (1, 1, 1)
+    assert preprocessing_of("ViT-L-14", "laion2b_s32b_b82k")["mean"] == (0.5, 0.5, 0.5)
+    with pytest.raises(InputError, match=r"(?s)differ in their preprocessing.*backbone.preprocess"):
+        preprocessing_of("ViT-L-14", None)
+
+
+def test_the_backbone_applies_it(tmp_path, monkeypatch):
+    tiny.clip(tmp_path)
+    config = json.loads((tmp_path / "open_clip_config.json").read_text())["model_cfg"]
+    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "MobileCLIP2-S0", config)
+    pixels = OpenClip("MobileCLIP2-S0", str(tmp_path / "open_clip_model.safetensors")).pixels
+    assert (pixels.mean, pixels.interpolation) == ((0, 0, 0), "bilinear")
+
+
+@pytest.mark.parametrize("fit", ["crop", "squash"])
+def test_an_input_that_is_not_square(tmp_path, items, fit):
+    vision = {"image_size": [48, 16], "layers": 1, "width": 32, "head_width": 16, "patch_size": 8}
+    name = tiny.clip(tmp_path / "tall", vision_cfg=vision)
+    model, _, preprocess = open_clip.create_model_and_transforms(
+        name, image_resize_mode={"crop": "shortest"}.get(fit, fit)
+    )
+    expected = model.encode_image(torch.stack([preprocess(Image.open(item.image)) for item in items]), True)
+    assert (encode(OpenClip(name, fit=fit).image, items).pooled * expected).sum(dim=1).min() > 0.999
+    assert encode(OpenClip(name, fit="pad").image, items).pooled.shape == (6, 32)
+
+
+def test_odd_texts_are_read(tiny_clip, tiny_blip2):
+    for reader in (OpenClip(tiny_clip).text.reader, Blip2(tiny_blip2).text.reader):
+        assert torch.equal(*(reader.preprocess([f"a dog {end}"]).values for end in ("\ud83d", "?")))
+    lengths = []
+    TextReader(lambda texts: lengths.extend(map(len, texts)) or torch.ones(1, 1)).preprocess(["ab" * 32_000])
+    assert lengths == [4096]
 
 
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention_by_products_matches_the_fused_kernel(causal, monkeypatch):
-    monkeypatch.setattr("eigenlens.networks.attention._SCORES", 400)
+    monkeypatch.setattr("eigenlens.backbones.attention._SCORES", 400)
     inputs = torch.randn(3, 5, 2, 9, 8, requires_grad=True)
     exact = torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=causal)
     with torch.autocast("cpu", torch.bfloat16):

@@ -5,14 +5,15 @@ import pytest
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.records import Item, Sample
+from eigenlens.core.samples import Samples
 from eigenlens.datamodules import Triplets
-from eigenlens.datamodules.loading import positives, swap_part
+from eigenlens.datamodules.loading.batches import positives, swap_part
 from eigenlens.datamodules.noise import TRIPLET, inject
 
 
 def triplets(count, kinds, seed=0):
     values = np.random.default_rng(seed).integers(kinds, size=(count, 3))
-    return [Sample(Item(f"r{r}", f"t{t}"), Item(f"k{k}")) for r, t, k in values]
+    return Samples.of(Sample(Item(f"r{r}", f"t{t}"), Item(f"k{k}")) for r, t, k in values)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -27,7 +28,7 @@ def test_exactly_the_recorded_part_of_exactly_that_many_rows_changes(seed, ratio
         assert [key for key, part in TRIPLET.items() if part.get(before) != part.get(after)] == [name] * bool(
             name
         )
-    shares = [truth.count(name) for name in TRIPLET]
+    shares = [list(truth).count(name) for name in TRIPLET]
     assert sum(shares) == expected
     assert max(shares) - min(shares) <= 1
 
@@ -37,7 +38,7 @@ def test_values_are_permuted_and_the_seed_decides():
     noisy, _ = inject(clean, TRIPLET, 0.5, 1)
     for part in TRIPLET.values():
         assert Counter(map(part.get, noisy)) == Counter(map(part.get, clean))
-    assert noisy == inject(clean, TRIPLET, 0.5, 1)[0] != inject(clean, TRIPLET, 0.5, 2)[0]
+    assert list(noisy) == list(inject(clean, TRIPLET, 0.5, 1)[0]) != list(inject(clean, TRIPLET, 0.5, 2)[0])
 
 
 def test_noise_that_cannot_change_anything_is_refused():
@@ -50,12 +51,12 @@ def test_noise_touches_training_only(data):
     clean.setup("fit")
     noisy.setup("fit")
     assert clean.splits == noisy.splits
-    assert clean.samples != noisy.samples
+    assert list(clean.samples) != list(noisy.samples)
 
 
 def test_rows_that_share_a_target_or_a_query_are_not_negatives():
     queries, targets = [Item(text=x) for x in "abcc"], [Item(x) for x in "xxyzy"]
-    assert positives(queries, targets).int().tolist() == [[1, 1, 0, 0, 0]] * 2 + [[0, 0, 1, 1, 1]] * 2
+    assert positives(queries, targets)[0].int().tolist() == [[1, 1, 0, 0, 0]] * 2 + [[0, 0, 1, 1, 1]] * 2
 
 
 @pytest.mark.parametrize("texts", ["ab", "aab", "aba", "abbca", "abcabc"])

@@ -7,20 +7,19 @@ import numpy as np
 import pytest
 import torch
 
-from eigenlens.core.embeddings import Embeddings
 from eigenlens.datamodules import Karpathy, PrecomputedRegions
-from eigenlens.metrics.evaluation import Evaluation
+from tests.test_metrics import by_dot_product
 
 
 def test_5k_and_folds_match_a_plain_computation(data, monkeypatch):
-    monkeypatch.setattr("eigenlens.datamodules.folds.FOLD", 3)
+    monkeypatch.setattr("eigenlens.datamodules.benchmarks.folds.FOLD", 3)
     coco = Karpathy(root=str(data / "coco"), folds=5)
     pairs, split = coco.read_pairs("test"), coco.read_split("test")
     assert (len(coco.read_train()), len(pairs)) == (25, 76)  # with restval; one image has six captions
-    texts, images = split.distinct
+    texts, images = split.distinct.values()
     assert len(texts) == 76
     q, k = torch.randn(76, 4), torch.randn(15, 4)
-    scored = Evaluation(split, Embeddings(q), Embeddings(k), lambda a, b, _: a.vectors @ b.vectors.T)
+    scored = by_dot_product(split, q, k)
     right = np.array([[pair.target == image for image in images] for pair in pairs])
 
     def plain(columns):
@@ -36,7 +35,7 @@ def test_5k_and_folds_match_a_plain_computation(data, monkeypatch):
     expected = plain(slice(None)) | {
         f"1k_{name}": np.mean([fold[name] for fold in folds]) for name in folds[0]
     }
-    assert coco.summarise(scored.recalls()) == pytest.approx(expected)
+    assert coco.summarise(scored.result().summary) == pytest.approx(expected)
 
 
 def test_regions_stored_once_or_five_times_are_one_image(data):

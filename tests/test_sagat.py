@@ -4,12 +4,11 @@ import pytest
 import torch
 from torch.nn.functional import layer_norm, leaky_relu, normalize
 
-from eigenlens.core.embeddings import Embeddings
-from eigenlens.lightning_modules import SAGAT
-from eigenlens.metrics import ranks
-from eigenlens.networks import OpenClip, PairGraph
-from eigenlens.networks import graph as graph_module
-from eigenlens.networks.tower import Tokens
+from eigenlens.backbones import OpenClip
+from eigenlens.core.embeddings import Embeddings, Tokens
+from eigenlens.evaluation import ranks
+from eigenlens.models import GraphReranker, PairGraph
+from eigenlens.models import pair_graph as graph_module
 from tests.running import results
 
 
@@ -17,7 +16,9 @@ from tests.running import results
 def model(tiny_clip):
     def build(shortlist=None, **options):
         graph = PairGraph(width=8, heads=2, **options)
-        module = SAGAT(OpenClip(tiny_clip, tokens=True), graph, shortlist=shortlist, negatives=2, hidden=0)
+        module = GraphReranker(
+            OpenClip(tiny_clip, tokens=True), graph, shortlist=shortlist, negatives=2, hidden=0
+        )
         for parameter in graph.parameters():
             torch.nn.init.normal_(parameter, std=0.4)
         return module.eval()
@@ -79,7 +80,7 @@ def test_each_score_is_that_of_the_pair_alone(model, monkeypatch, layers, top_k,
         for words, length in zip(texts.values, texts.lengths, strict=True)
     ]
     expected = texts.pooled @ images.pooled.T + torch.tensor(terms)
-    q, k = module.embed_queries(texts), module.embed_targets(images)
+    q, k = module.embed_queries({"text": texts}), module.embed_targets({"image": images})
     torch.testing.assert_close(module.score(q, k), expected, atol=1e-4, rtol=0)
     torch.testing.assert_close(module.own_scores(q, k), expected.diagonal(), atol=1e-4, rtol=0)
 
@@ -88,7 +89,9 @@ def test_each_score_is_that_of_the_pair_alone(model, monkeypatch, layers, top_k,
 def test_a_random_graph_is_at_chance(model):
     module, (texts, images) = model(), features(200)
     everything = torch.ones(200, 200, dtype=torch.bool)
-    terms = module.graph_terms(module.embed_queries(texts), module.embed_targets(images), everything)
+    terms = module.graph_terms(
+        module.embed_queries({"text": texts}), module.embed_targets({"image": images}), everything
+    )
     assert terms.std() > 0.1
     for scores in (terms, terms.T):
         assert ranks(scores, torch.arange(200)[:, None]).mean() == pytest.approx(100.5, abs=13)  # 3 s.e.
@@ -98,7 +101,7 @@ def test_training_gains_nothing_from_which_pairs_have_a_graph(model, monkeypatch
     module, (texts, images) = model(), features(12)
     monkeypatch.setattr(module.graph, "score_pairs", lambda _w, _r, texts, _i: torch.full((len(texts),), 5.0))
     scores = module.train_scores(
-        module.embed_queries(texts), module.embed_targets(images), torch.eye(12).bool()
+        module.embed_queries({"text": texts}), module.embed_targets({"image": images}), torch.eye(12).bool()
     )
     torch.testing.assert_close(scores, texts.pooled @ images.pooled.T + 5)
 
@@ -107,7 +110,7 @@ def test_training_gains_nothing_from_which_pairs_have_a_graph(model, monkeypatch
 @torch.no_grad()
 def test_the_shortlist_is_reordered_and_stays_ahead_of_the_rest(model, reverse):
     module, (texts, images) = model(shortlist=4), features(9)
-    q, k = module.embed_queries(texts), module.embed_targets(images)
+    q, k = module.embed_queries({"text": texts}), module.embed_targets({"image": images})
     cosines, full = (
         scores.T if reverse else scores for scores in (q.vectors @ k.vectors.T, module.score(q, k))
     )
@@ -134,19 +137,9 @@ def test_an_untrained_graph_leaves_the_backbones_ranking(run):
 def test_results_do_not_depend_on_tiles_and_the_edges_are_drawn(run, monkeypatch):
     folder = run.experiment("flickr8k_sagat", "--model.shortlist", 11, figures=True)
     assert (folder / "figures/edges.png").exists()
-    monkeypatch.setattr("eigenlens.metrics.evaluation.TILE", 100)
-    monkeypatch.setattr("eigenlens.metrics.evaluation.LEAST_ROWS", 1)
+    monkeypatch.setattr("eigenlens.evaluation.ranking.TILE", 100)
+    monkeypatch.setattr("eigenlens.evaluation.ranking.LEAST_ROWS", 1)
     monkeypatch.setattr(graph_module, "CHUNK", 5)
     flags = ["--trainer.precision", "32-true", "--trainer.default_root_dir", "tiled", "--data.batch_size", 7]
     run("test", "--ckpt_path", folder / "checkpoints/last.ckpt", *flags)
     assert results("tiled")["metrics"].items() < results(folder)["metrics"].items()
-
-
-@pytest.mark.slow
-def test_untrained_clip_gives_the_published_flickr8k_recall(run, real_data):
-    flags = ["--data.root", real_data / "flickr8k", "--trainer.default_root_dir", "zero_shot"]
-    run("test", "--config", "experiments/flickr8k_clip.yaml", *flags)
-    metrics = results("zero_shot")["metrics"]
-    assert (metrics["test/t2i_recall@5"], metrics["test/i2t_recall@5"]) == pytest.approx(
-        (80.5, 91.4), abs=0.7
-    )

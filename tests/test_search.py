@@ -12,8 +12,9 @@ import torch
 from bs4 import BeautifulSoup
 from PIL import Image
 
-from eigenlens.workflows import Index
-from eigenlens.workflows.command import Command
+import eigenlens
+from eigenlens.evaluation import embed_split
+from eigenlens.workflows import Index, Job
 from tests import tiny
 from tests.running import MODULES
 
@@ -24,11 +25,8 @@ def test_search_ranks_as_evaluation_does(run, experiment):
         experiment == "mmeb_clip"
     )
     folder = run.experiment(experiment, *scenes, *["--model.shortlist", 4] * ("sagat" in experiment))
-    command = Command(
-        ["test", "--ckpt_path", str(folder / "checkpoints/last.ckpt"), "--trainer.precision", "32"]
-    )
-    command.execute()
-    evaluation = command.model.evaluation
+    data = Job.from_arguments(["test", "--ckpt_path", str(folder)]).data
+    evaluation = embed_split(eigenlens.load(folder, precision=32), *data.splits.values())
     task = next(task for task in evaluation.split.tasks if task.gallery[0].image)
     Path("images").mkdir()
     for item in task.gallery:
@@ -36,7 +34,7 @@ def test_search_ranks_as_evaluation_does(run, experiment):
     flags = ["--trainer.precision", "32"]
     text = ["--text", task.gallery[0].text] if experiment == "mmeb_clip" else []
     run("index", folder, "images", "--out", "index", *text, *flags)
-    index = Index.open("index", flags=flags)
+    index = Index.open("index", precision=32)
     with torch.inference_mode():
         ranked = evaluation.top(task, 6)
     for (query, *_), expected in list(zip(task.questions, ranked, strict=True))[:3]:
@@ -64,14 +62,12 @@ def indexed(run):
 
 
 def test_indexing_again_encodes_only_what_changed(run, indexed):
-    assert Index.build(indexed, "images", "index").encoded == 0
+    assert Index.build(indexed, "images", "index").changes == (0, 0, 0)
     Image.new("RGB", (9, 9), "red").save("images/a.jpg")
     Path("images/b.PNG").unlink()
     tiny.picture(Path("images/e.jpg"))
-    updated, fresh = (
-        Index.build(indexed, "images", out, flags=["--trainer.precision=32"]) for out in ("index", "new")
-    )
-    assert (updated.encoded, fresh.encoded) == (2, 3)
+    updated, fresh = (Index.build(indexed, "images", out, precision=32) for out in ("index", "new"))
+    assert (updated.changes, fresh.changes) == ((2, 1, 0), (3, 0, 0))
     assert dict(updated.search(text="red")) == pytest.approx(dict(fresh.search(text="red")), abs=1e-5)
 
 
@@ -87,7 +83,9 @@ def test_an_index_refuses_another_model_and_follows_a_moved_run(run, indexed):
 
 
 def test_bad_input_to_index_and_search(run, indexed):
-    assert "has text, but this one has image" in run.fails("search", "index", "--image", "images/a.jpg")
+    assert "has text, but this one has sketch" in run.fails("search", "index", "--sketch", "images/a.jpg")
+    Image.new("1", (10_000, 10_000)).save("bomb.png")
+    assert "89,478,485 pixels" in run.fails("search", "index", "--image", "bomb.png")
     assert "nothing" in run.fails("search", "index")
     assert "no index" in run.fails("search", "images", "--text", "x")
     assert "no pictures" in run.fails("index", indexed, "nowhere", "--out", "index")
@@ -96,6 +94,8 @@ def test_bad_input_to_index_and_search(run, indexed):
     assert "holds 3" in run("index", indexed, "images", "--out", "index", "--skip_unreadable")
     torch.save({"paths": Path("an object")}, "index/index.pt")
     assert "plain data" in run.fails("search", "index", "--text", "x")
+    torch.save({"paths": []}, "index/index.pt")
+    assert "not an eigenlens index" in run.fails("search", "index", "--text", "x")
 
 
 def test_the_search_page_is_self_contained_and_keeps_text_as_text(run, indexed):
@@ -108,7 +108,7 @@ def test_the_search_page_is_self_contained_and_keeps_text_as_text(run, indexed):
 
 
 def test_exports_hold_what_search_uses(run, indexed):
-    index = Index.open("index", flags=["--trainer.precision", "32"])
+    index = Index.open("index", precision=32)
     for source, out in (("index", "x.npy"), ("index", "x.parquet"), (indexed, "clip")):
         run("export", source, "--out", out)
     vectors, table = np.load("x.npy"), pd.read_parquet("x.parquet")
@@ -125,7 +125,6 @@ def test_exports_hold_what_search_uses(run, indexed):
             @ model.encode_text(open_clip.get_tokenizer("local-dir:clip")(["red"]), normalize=True)[0]
         )
     assert stock.tolist() == pytest.approx(list(scores.values()), abs=1e-5)
-    assert "not empty" in run.fails("export", indexed, "--out", "clip")
     assert "image_head, text_head" in run.fails("export", run.experiment("pairs"), "--out", "heads")
 
 

@@ -1,11 +1,12 @@
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from eigenlens.workflows.command import Command
+from eigenlens.workflows import Job
 from eigenlens.workflows.configs import SHIPPED
-from eigenlens.workflows.table import cells, read_spec
+from eigenlens.workflows.grids import cells, read_spec
 from tests.running import results
 from tests.test_benchmarks import assert_valid_submission
 
@@ -40,8 +41,8 @@ def test_a_table_reports_its_runs_and_repeats_only_what_changed(run, monkeypatch
     )
     assert Path("out/table.png").read_bytes().startswith(b"\x89PNG")
 
-    trained, build = [], Command.build
-    monkeypatch.setattr(Command, "build", lambda self: trained.append(self.settings) or build(self))
+    trained, build = [], Job.build
+    monkeypatch.setattr(Job, "build", lambda self: trained.append(self.settings) or build(self))
     Path("spec.yaml").write_text(SPEC.format(weight=0.2))
     run("table", "spec.yaml", *quick(run))
     assert [settings["model.losses.kcl.weight"] for settings in trained] == [0.2, 0.2]
@@ -59,19 +60,43 @@ def test_every_row_of_every_shipped_spec_is_a_valid_and_distinct_run(spec, data)
     content.seeds, content.columns = [0], dict(list(content.columns.items())[-1:])
     for dataset in content.datasets.values():
         dataset.folder = {"colourways": "scenes"}.get(dataset.folder, dataset.folder)
-    runs = [Command(cell.arguments).folder.path for cell in cells(content, data, [])]
+    runs = [Job.from_arguments(cell.arguments).run.path for cell in cells(content, data, [])]
     assert len(set(runs)) == len(runs) > 1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("spec", "backbone"), [("table1", "Blip2"), ("table1_clip", "OpenClip")])
 def test_table_1_on_stand_ins(run, spec, backbone):
-    printed = run(
-        "table", f"experiments/tables/{spec}.yaml", *quick(run, backbone), "--seeds", 0, "--jobs", 2
-    )
-    measured, published = printed.split("Published, not measured here", 1)
+    Path("some").mkdir()
+    for name in ("cirr", "fashion-iq"):
+        Path("some", name).symlink_to(run.data / name)
+    flags = [*quick(run, backbone), "--data", "some", "--seeds", 0, "--jobs", 2]
+    measured, published = run("table", f"experiments/tables/{spec}.yaml", *flags).split("Published, not", 1)
     assert "30 runs" in measured
     assert all(part in measured for part in ("Measured: CIRR val", "Measured: FashionIQ val", "RankVR+"))
+    assert "some/shoes is not there" in measured
     assert "82.01" in published
-    for folder in set(pd.read_csv("out/runs.csv").query("dataset == 'CIRR val'").run):
+    for folder in set(pd.read_csv("out/runs.csv").query("dataset.str.startswith('CIRR')").run):
         assert_valid_submission(Path(folder), run.data / "cirr")
+
+
+def test_table_1_runs_the_datasets_that_are_there_and_names_the_others(run):
+    shutil.copytree(run.data / "cirr", "some/cirr", ignore=shutil.ignore_patterns("*.png"))
+    flags = [*quick(run), "--data", "some"]
+    Path("spec.yaml").write_text(
+        "extends: experiments/tables/table1.yaml\nrows: {RankVR: ''}\ncolumns: {}\nseeds: [0]"
+    )
+    assert "None of the table's datasets" in run.fails("table", "spec.yaml", *flags)
+    Path("some/shoes").symlink_to(run.data / "shoes")
+    printed = run("table", "spec.yaml", *flags)
+    for part in (
+        "some/cirr has no pictures",
+        "some/fashion-iq is not there",
+        "Measured: Shoes test, frozen CLIP",
+    ):
+        assert part in printed
+        assert part in Path("out/table.md").read_text()
+    Path("out/table.tex").write_text("my own caption")
+    assert "out/table.tex" in run.fails("table", "spec.yaml", *flags)
+    run("table", "spec.yaml", *flags, "--overwrite")
+    assert "Shoes" in Path("out/table.tex").read_text()

@@ -12,14 +12,14 @@ import torch
 from PIL import Image, ImageDraw
 from torch.nn.functional import normalize
 
+from eigenlens.backbones import OpenClip
 from eigenlens.core.records import Item, Sample, Sketch
 from eigenlens.core.sketches import Sketchbook
 from eigenlens.core.tracing import trace
 from eigenlens.datamodules import COCOSketches, Flickr8kSketches, Sketches
-from eigenlens.datamodules.sketching import SketchAugmentation
-from eigenlens.lightning_modules import TASKFormer
+from eigenlens.datamodules.loading.sketching import SketchAugmentation
 from eigenlens.losses import AsymmetricLabels, Captioning, Context, Step
-from eigenlens.networks import OpenClip
+from eigenlens.models import SketchTextRetriever
 from tests.running import results
 
 
@@ -31,12 +31,12 @@ def drawing(name, size=(60, 60), paper="white", offset=0):
 
 
 def embed(model, *items):
-    return model.embed_items("query", items).vectors
+    return model.embed("query", items).vectors
 
 
 @pytest.mark.parametrize("fusion", ["sum", "max", "concat"])
 def test_fusion_and_absent_parts(tiny_clip, fusion):
-    model, sketch = TASKFormer(OpenClip(tiny_clip), fusion=fusion), drawing("ink.png")
+    model, sketch = SketchTextRetriever(OpenClip(tiny_clip), fusion=fusion), drawing("ink.png")
     Image.new("RGB", (40, 30), "white").save("blank.png")
     drawn, written, both = embed(
         model, Item(sketch=sketch), Item(text="a dog"), Item(text="a dog", sketch=sketch)
@@ -44,7 +44,7 @@ def test_fusion_and_absent_parts(tiny_clip, fusion):
     torch.testing.assert_close(
         both, normalize(drawn.maximum(written) if fusion == "max" else drawn + written, dim=0)
     )
-    torch.testing.assert_close(drawn, model.embed_items("target", [Item("ink.png")]).vectors[0])
+    torch.testing.assert_close(drawn, model.embed("target", [Item("ink.png")]).vectors[0])
     absent = embed(
         model, Item(text="", sketch=sketch), Item(text="a dog", sketch=Sketch("blank.png")), Item(text="")
     )
@@ -57,7 +57,7 @@ def test_a_transparent_or_wide_sketch_is_the_same_ink_on_white_paper(tiny_clip):
         drawing("clear.png", paper=(0, 0, 0, 0), offset=20),
         drawing("wide.png", (60, 20)),
     )
-    vectors = embed(TASKFormer(OpenClip(tiny_clip)), *(Item(sketch=sketch) for sketch in sketches))
+    vectors = embed(SketchTextRetriever(OpenClip(tiny_clip)), *(Item(sketch=sketch) for sketch in sketches))
     torch.testing.assert_close(vectors, vectors[:1].expand(3, -1))
 
 
@@ -177,3 +177,27 @@ def test_a_checkpoint_is_tested_on_another_dataset(run, data):
     )
     assert "test/sketch_only_recall@1" in printed
     assert "test sketches: human" in printed
+
+
+def test_the_users_labels_are_used_and_caption_words_only_stand_in_for_none(data):
+    table = pd.read_csv(shutil.copytree(data / "scenes", Path("own")) / "sketches/train.csv")
+    for kept, expected in (
+        (table.assign(labels="mine; too"), {"mine", "too"}),
+        (table.assign(labels="", text="a Dog"), {"dog"}),
+    ):
+        kept.to_csv("own/sketches/train.csv", index=False)
+        (own := Sketches("own/sketches", label_words=200)).setup("fit")
+        assert {label for sample in own.samples for label in sample.labels} == expected
+
+
+def test_sketches_without_texts_train_and_the_terms_left_out_are_named(run, data):
+    for path in shutil.copytree(data / "scenes", Path("own")).glob("sketches/*.csv"):
+        pd.read_csv(path)[["image", "sketch"]].to_csv(path, index=False)
+    folder = run.experiment("sketches", "--data.root", "own/sketches", "--data.noise_ratio", 0.5)
+    assert "`labels` is left out: there are no labels" in run.notes
+    assert "`caption` is left out: there are no texts" in run.notes
+    assert list(pd.read_csv(folder / "metrics.csv").filter(like="train/")) == [
+        "train/loss",
+        "train/contrastive",
+    ]
+    assert not any("text_only" in name for name in results(folder)["metrics"])

@@ -8,11 +8,11 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.plugins import MixedPrecision
 
+from eigenlens.backbones import Blip2, OpenClip
 from eigenlens.core.embeddings import Embeddings
 from eigenlens.datamodules import Triplets
 from eigenlens.lightning_modules import RankVR, Recipe
 from eigenlens.losses import InfoNCE
-from eigenlens.networks import Blip2, OpenClip
 from tests.running import MODULES, assert_same_weights, checkpoint, results
 
 
@@ -31,9 +31,9 @@ class Watch(Callback):
         self.weights, self.ids, self.modes = [], [], set()
 
     def on_train_batch_end(self, trainer, module, outputs, batch, index):
-        self.weights.append(next(iter(module.trained_parameters().values())).detach().clone())
+        self.weights.append(next(iter(module.retriever.trained_parameters().values())).detach().clone())
         self.ids.append(batch.ids)
-        self.modes.add((module.composer.training, module.backbone.image.model.training))
+        self.modes.add((module.retriever.composer.training, module.retriever.backbone.image.model.training))
 
 
 def test_the_final_weights_are_the_bias_corrected_average(tiny_clip, data):
@@ -41,7 +41,7 @@ def test_the_final_weights_are_the_bias_corrected_average(tiny_clip, data):
     fit(model, Triplets(str(data / "scenes"), batch_size=20), watch := Watch(), max_epochs=2)
     shares = 0.8 ** torch.arange(5, -1, -1.0)
     expected = torch.einsum("s,s...->...", shares / shares.sum(), torch.stack(watch.weights))
-    torch.testing.assert_close(next(iter(model.trained_parameters().values())), expected)
+    torch.testing.assert_close(next(iter(model.retriever.trained_parameters().values())), expected)
     first, second = torch.cat(watch.ids).view(2, 60)
     assert set(first.tolist()) == set(second.tolist()) == set(range(48))
     assert not torch.equal(first, second)
@@ -50,12 +50,12 @@ def test_the_final_weights_are_the_bias_corrected_average(tiny_clip, data):
 
 def test_a_pretrained_q_former_trains_in_training_mode(tiny_blip2, data):
     model = RankVR(Blip2(tiny_blip2), {"nce": InfoNCE()})
-    before = {name: parameter.clone() for name, parameter in model.trained_parameters().items()}
+    before = {name: parameter.clone() for name, parameter in model.retriever.trained_parameters().items()}
     fit(model, Triplets(str(data / "scenes")), max_epochs=1)
-    assert model.composer.qformer.training
-    assert not model.backbone.image.model.encoder.training
+    assert model.retriever.composer.qformer.training
+    assert not model.retriever.backbone.image.model.encoder.training
     assert "backbone.image.model.post_layernorm.weight" in before
-    assert not torch.equal(model.composer.query_tokens, before["backbone.composer.query_tokens"])
+    assert not torch.equal(model.retriever.composer.query_tokens, before["backbone.composer.query_tokens"])
 
 
 class Gradients(Callback):
@@ -63,7 +63,7 @@ class Gradients(Callback):
 
     def on_before_optimizer_step(self, trainer, module, optimizer):
         if trainer.global_step == 0 and trainer.is_global_zero:
-            gradients = {name: p.grad for name, p in module.trained_parameters().items()}
+            gradients = {name: p.grad for name, p in module.named_parameters() if p.requires_grad}
             torch.save(gradients, Path(trainer.default_root_dir) / "gradients.pt")
 
 
@@ -110,7 +110,7 @@ def test_gradient_caching_replays_dropout(run, monkeypatch, experiment, flags):
 
     flags = [*flags, *GRADIENTS, "--trainer.max_steps", 1, "--model.recipe.chunk_size", 5]
     cached = run.experiment(experiment, *flags)
-    monkeypatch.setattr("eigenlens.lightning_modules.base.replayed", kept)
+    monkeypatch.setattr("eigenlens.lightning_modules.embedding.grad_cached", kept)
     assert_same_gradients(cached, run.experiment(experiment, *flags))
 
 

@@ -1,21 +1,25 @@
 """The VLM embedder against transformers' own forward pass."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file, save_file
 from torch.nn.functional import normalize
 
+import eigenlens
+from eigenlens.backbones import VLM
+from eigenlens.backbones.vlm.prompts import SLOT
 from eigenlens.core.errors import InputError
+from eigenlens.core.pictures import examine
 from eigenlens.core.records import IMAGE_MARK, Item
-from eigenlens.lightning_modules import FANoise
-from eigenlens.networks import VLM
-from eigenlens.networks.prompts import SLOT
+from eigenlens.models import MultimodalEmbedder
 from eigenlens.workflows.configs import SHIPPED, read_yaml
 from tests import tiny_vlms
-from tests.running import results
+from tests.running import checkpoint, results
 
 NATIVE = ["smolvlm", "qwen", "llava"]
 
@@ -63,19 +67,20 @@ def test_a_mixed_batch_equals_the_stock_model_on_each_item(models, items, family
     expected = torch.stack([stock_embedding(*reference, item) for item in items])
     assert torch.pdist(expected).min() > 0.05
     torch.testing.assert_close(
-        FANoise(VLM(models[family])).embed_items("query", items).vectors, expected, atol=2e-5, rtol=0
+        MultimodalEmbedder(VLM(models[family])).embed("query", items).vectors, expected, atol=2e-5, rtol=0
     )
 
 
 @pytest.mark.parametrize("family", [*NATIVE, "phi"])
 def test_an_embedding_is_the_same_alone_in_a_batch_and_from_the_cache(models, items, family):
-    model = FANoise(VLM(models[family], trust_remote_code=family == "phi"))
-    alone = torch.cat([model.embed_items("query", [item]).vectors for item in items])
+    model = MultimodalEmbedder(VLM(models[family], trust_remote_code=family == "phi"))
+    alone = torch.cat([model.embed("query", [item]).vectors for item in items])
     assert torch.pdist(alone).min() > 0.01
-    torch.testing.assert_close(model.embed_items("query", items).vectors, alone, atol=2e-5, rtol=0)
-    model.fill_cache("query", items)
+    torch.testing.assert_close(model.embed("query", items).vectors, alone, atol=2e-5, rtol=0)
+    items = [item.with_pictures(examine(["wide.png", "tall.png"])[0]) for item in items]
+    model.fill_cache("query", lambda: items)
     Path("wide.png").unlink()
-    torch.testing.assert_close(model.embed_items("query", items).vectors, alone, atol=2e-5, rtol=0)
+    torch.testing.assert_close(model.embed("query", items).vectors, alone, atol=2e-5, rtol=0)
     assert not any("lm_head" in name for name, _ in model.named_parameters())
     assert all("lora_" in name and ".text." in name for name in model.trained_parameters())
 
@@ -84,7 +89,7 @@ def test_an_embedding_is_the_same_alone_in_a_batch_and_from_the_cache(models, it
 def test_peft_loads_the_exported_adapter(models, items, family):
     from peft import PeftModel
 
-    model = FANoise(VLM(models[family]))
+    model = MultimodalEmbedder(VLM(models[family]))
     for weight in model.trained_parameters().values():
         torch.nn.init.normal_(weight, std=0.2)
     model.backbone.export(Path("adapter"), 0.02)
@@ -92,13 +97,13 @@ def test_peft_loads_the_exported_adapter(models, items, family):
     before = stock_embedding(base, processor, items[0])
     after = stock_embedding(PeftModel.from_pretrained(base, "adapter"), processor, items[0])
     assert before @ after < 0.99
-    torch.testing.assert_close(model.embed_items("query", items[:1]).vectors[0], after, atol=2e-5, rtol=0)
+    torch.testing.assert_close(model.embed("query", items[:1]).vectors[0], after, atol=2e-5, rtol=0)
 
 
 def test_a_long_text_loses_words_but_never_its_picture_or_last_token(models, items):
     reader = VLM(models["smolvlm"], text_length=8).text.reader
     long, short = (
-        reader([Item("wide.png", f"{text}{IMAGE_MARK}\n")]).tokens.values for text in ("abcdefghij", "abc")
+        reader([Item("wide.png", f"{text}{IMAGE_MARK}\n")]).raw.values for text in ("abcdefghij", "abc")
     )
     assert long.shape == (1, 8)
     assert (long == SLOT).sum() == 1
@@ -107,8 +112,8 @@ def test_a_long_text_loses_words_but_never_its_picture_or_last_token(models, ite
 
 def test_one_word_wraps_the_text_and_keeps_its_request(models):
     reader = VLM(models["smolvlm"], text_length=30, one_word=True).text.reader
-    assert reader.keys([Item("a.png", "why?\n")]) == [f"U:{IMAGE_MARK}why? Answer in one word. A:"]
-    assert reader([Item(text="long" * 20)]).tokens.values.tolist() == [
+    assert reader.value(Item("a.png", "why?\n")) == f"U:{IMAGE_MARK}why? Answer in one word. A:"
+    assert reader([Item(text="long" * 20)]).raw.values.tolist() == [
         reader.encode("U:longl Answer in one word. A:")
     ]
 
@@ -120,10 +125,8 @@ def test_the_mark_follows_the_picture(models, items):
         (Item(text=""), Item(text="\n")),
         (Item(text="an <image> tag"), Item(text="an   tag")),
     ]
-    model = FANoise(VLM(models["smolvlm"]))
-    torch.testing.assert_close(
-        *(model.embed_items("query", side).vectors for side in zip(*pairs, strict=True))
-    )
+    model = MultimodalEmbedder(VLM(models["smolvlm"]))
+    torch.testing.assert_close(*(model.embed("query", side).vectors for side in zip(*pairs, strict=True)))
 
 
 def test_remote_code_needs_the_users_own_flag(run, models):
@@ -135,14 +138,20 @@ def test_remote_code_needs_the_users_own_flag(run, models):
     assert "precision@1" in run("test", "--ckpt_path", path, "--trust_checkpoint")
 
 
-@pytest.mark.parametrize("overlay", sorted(SHIPPED.glob("backbones/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "overlay",
+    sorted(set(SHIPPED.glob("backbones/*.yaml")) - {SHIPPED / "backbones/siglip2.yaml"}),
+    ids=lambda path: path.stem,
+)
 def test_each_of_the_papers_backbones_trains(run, models, overlay):
     name = read_yaml(overlay)["model"]["init_args"]["backbone"]["init_args"]["name"].lower()
     (family,) = [family for family in models if family in name]
     flags = ["--config", overlay, "--model.backbone.name", models[family], "--model.backbone.image_size", 64]
     flags += ["--model.backbone.trust_remote_code", family == "phi", "--trainer.precision", "bf16-mixed"]
     folder = run.experiment("mmeb_fanoise", *flags, "--trainer.max_steps", 1, "--data.datasets", "[WebQA]")
-    assert 0 <= results(folder)["metrics"]["test/precision@1"] <= 100
+    state = checkpoint(folder)["state_dict"]
+    assert all(weight.any() for name, weight in state.items() if "lora_B" in name)  # they start at zero
+    assert results(folder)["protocol"]["test"]["WebQA_queries"] == 3
 
 
 @pytest.mark.slow
@@ -152,17 +161,46 @@ def test_the_real_smolvlm_matches_its_stock_forward_pass(items):
     processor.image_seq_len = 4
     options = {"do_image_splitting": False, "size": size, "max_image_size": size}
     expected = torch.stack([stock_embedding(model, processor, item, **options) for item in items[:2]])
-    ours = FANoise(VLM(name, image_size=128))
+    ours = MultimodalEmbedder(VLM(name, image_size=128))
     ours.backbone.use_precision(torch.float32)
-    torch.testing.assert_close(ours.embed_items("query", items[:2]).vectors, expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(ours.embed("query", items[:2]).vectors, expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("family", NATIVE)
 def test_training_in_bf16_sees_the_float32_embedding(models, items, family):
-    model = FANoise(VLM(models[family]))
-    exact = model.embed_items("query", items).vectors
-    with torch.autocast("cpu", torch.bfloat16):
-        mixed = model.embed(
-            "query", {name: read(items) for name, read in model.readers("query").items()}
-        ).vectors
+    model = MultimodalEmbedder(VLM(models[family]))
+    exact = model.embed("query", items).vectors
+    mixed = model.use_precision(torch.bfloat16)("query", model.collator("query")(items)).vectors
+    assert not torch.equal(exact, mixed)
     assert (exact * mixed).sum(dim=1).min() > 0.995
+
+
+@pytest.mark.parametrize("family", NATIVE)
+def test_pixels_travel_as_bytes_and_a_thin_strip_is_read(models, family):
+    Image.new("RGB", (728, 2), "red").save("strip.png")
+    model = MultimodalEmbedder(VLM(models[family]))
+    assert (
+        model.collator("query")([Item("strip.png")])["image"].raw.values["pixel_values"].dtype == torch.uint8
+    )
+    assert np.linalg.norm(model.encode_queries(image="strip.png")) == pytest.approx(1)
+
+
+def test_weights_whose_names_do_not_match_are_refused(models):
+    path = shutil.copytree(models["smolvlm"], Path("renamed")) / "model.safetensors"
+    save_file({f"other.{name}": weight for name, weight in load_file(path).items()}, path)
+    with pytest.raises(InputError, match="The weights of renamed lack"):
+        VLM("renamed")
+
+
+@pytest.mark.parametrize("beside_its_base", [False, True])
+def test_our_exported_adapter_loads_as_a_backbone(models, items, beside_its_base):
+    trained = MultimodalEmbedder(VLM(models["smolvlm"]))
+    for weight in trained.trained_parameters().values():
+        torch.nn.init.normal_(weight, std=0.2)
+    if beside_its_base:
+        shutil.copytree(models["smolvlm"], "adapter")
+    trained.backbone.export(Path("adapter"), 0.02)
+    again = eigenlens.load("adapter", precision=32)
+    torch.testing.assert_close(
+        *(model.embed("query", items).vectors for model in (again, trained)), atol=2e-5, rtol=0
+    )

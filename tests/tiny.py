@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
+TEXTS = ["a dog", "", "make it longer and red ! " * 40, "a dog", "the cat is blue and green", "shirt"]
 WORDS = ["red", "blue", "green", "dog", "cat", "shirt", "longer", "shorter", "make", "it", "and", "is"]
 
 

@@ -1,11 +1,11 @@
 """Scenes, the built-in dataset. Its DataModules are the ordinary ones, but write it on first use."""
 
 from eigenlens.datamodules.base import RetrievalData
-from eigenlens.datamodules.mmeb import MMEB
-from eigenlens.datamodules.pairs import Pairs
+from eigenlens.datamodules.benchmarks.mmeb import MMEB
 from eigenlens.datamodules.scenes.writer import write_scenes, write_scenes_once
-from eigenlens.datamodules.sketches import Sketches
-from eigenlens.datamodules.triplets import Triplets
+from eigenlens.datamodules.tables.pairs import Pairs
+from eigenlens.datamodules.tables.sketches import Sketches
+from eigenlens.datamodules.tables.triplets import Triplets
 
 __all__ = ["SceneMMEB", "ScenePairs", "SceneSketches", "SceneTriplets", "write_scenes"]
 

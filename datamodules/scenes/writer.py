@@ -16,14 +16,19 @@ from eigenlens.datamodules.scenes import drawing, tasks, world
 FAMILIES = {"train": 200, "val": 40, "test": 80}
 
 
-def write_scenes(folder: Path, families: Mapping[str, int] = FAMILIES, seed: int = 0) -> None:
+def write_scenes(
+    folder: Path, families: Mapping[str, int] = FAMILIES, seed: int = 0, overwrite: bool = False
+) -> None:
     """Write the dataset into a new or empty folder. It appears whole or not at all.
 
     Each scene has three targets in its family, which makes the reference alone ambiguous. The other
     families make the text alone ambiguous.
     """
     folder = folder.resolve()
-    require(not _is_occupied(folder), f"{folder} is not empty. Scenes needs a new or empty folder.")
+    require(not folder.is_file(), f"{folder} is a file. Scenes needs a folder.")
+    require(
+        overwrite or not _is_occupied(folder), f"{folder} is not empty. Name another, or pass --overwrite."
+    )
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     for name in ("images", "drawings", "close-ups", "pairs", "sketches"):
@@ -56,9 +61,8 @@ def write_scenes(folder: Path, families: Mapping[str, int] = FAMILIES, seed: int
         drawing.picture(scene, jitter).save(partial / "images" / name, compress_level=1)
         drawing.sketch(scene, jitter).save(partial / "drawings" / name, compress_level=1)
     if folder.exists():  # it may be someone's working directory, so it is filled rather than replaced
-        for entry in partial.iterdir():
-            entry.rename(folder / entry.name)
-        partial.rmdir()
+        shutil.copytree(partial, folder, copy_function=shutil.move, dirs_exist_ok=True)
+        shutil.rmtree(partial)
     else:
         partial.rename(folder)
 

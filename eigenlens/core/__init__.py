@@ -1,1 +1,1 @@
-"""What every other layer shares: records, batches, the feature cache, files and errors."""
+"""What every other layer shares: records, pictures, the feature cache, files and errors."""

@@ -1,118 +1,136 @@
 """The feature cache: outputs of frozen networks on disk, memory-mapped and shared between processes."""
 
-import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-import platformdirs
+import pyarrow as pa
 import torch
+import xxhash
 from filelock import FileLock, Timeout
 from torch import Tensor
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.files import digest, write_tensors
+from eigenlens.core.files import atomic_write, bytes_digest, cache_folder
 from eigenlens.core.progress import progress
 
-FORMAT = 1
+FORMAT = 2
 BATCH = 32
 SHARD = 16 * BATCH
 
-Key = TypeVar("Key")
+Encode = Callable[[Sequence[Any]], Sequence[Tensor]]
+"""Turns some inputs into one (length, width) tensor each."""
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("EIGENLENS_CACHE") or platformdirs.user_cache_dir("eigenlens"))
+class _Shard(NamedTuple):
+    keys: np.ndarray
+    offsets: np.ndarray
+    """Where each feature's tokens start, and where the last one's end."""
+    values: np.ndarray
+    """(tokens, bytes)"""
+    dtype: torch.dtype
 
 
 class FeatureCache:
-    """Maps inputs to (length, width) features, for one network in one precision.
+    """Maps the identities of inputs to (length, width) features, for one network in one precision.
 
-    A folder holds immutable shards. Processes that need the same inputs cut them into the same
-    shards and take one lock per shard, so they share the work, and a killed one loses one shard.
+    A folder holds immutable Arrow files. Processes that need the same inputs cut them into the same shards
+    and take one lock per shard, so they share the work, and a killed one loses one shard.
 
     Args:
         fingerprint: Everything besides the input that decides a feature's value.
+        scale: Batches and shards are this many times the usual size, for features that are cheap.
     """
 
-    def __init__(self, fingerprint: str) -> None:
-        self.folder = cache_folder() / f"features-{FORMAT}" / fingerprint
-        self._names: dict[Any, str] = {}
-        self._forget_shards()
+    def __init__(self, fingerprint: str, scale: int = 1) -> None:
+        self.__setstate__((cache_folder() / f"features-{FORMAT}" / fingerprint, scale))
 
-    def _forget_shards(self) -> None:
-        self._opened: set[Path] = set()
-        self._features: dict[str, np.ndarray] = {}
-        self._dtype = torch.float32
-
-    def __getstate__(self) -> tuple[Path, dict[Any, str]]:
+    def __getstate__(self) -> tuple[Path, int]:
         """A worker process maps the shards again instead of receiving a copy of them."""
-        return self.folder, self._names
+        return self.folder, self.scale
 
-    def __setstate__(self, state: tuple[Path, dict[Any, str]]) -> None:
-        self.folder, self._names = state
-        self._forget_shards()
+    def __setstate__(self, state: tuple[Path, int]) -> None:
+        self.folder, self.scale = state
+        self._opened: set[Path] = set()
+        self._shards: list[_Shard] = []
+        self._keys, self._places = np.empty(0, "S16"), np.empty((0, 2), np.int32)
         self._open_new_shards()
 
-    def __contains__(self, key: object) -> bool:
-        return key in self._names
+    def find(self, identities: Iterable[str]) -> np.ndarray:
+        """The place of each for :meth:`read`, or -1. A :meth:`fill` moves the places."""
+        wanted = np.array([_key(identity) for identity in identities], "S16")
+        if not len(self._keys):
+            return np.full(len(wanted), -1)
+        places = self._keys.searchsorted(wanted).clip(max=len(self._keys) - 1)
+        return np.where(self._keys[places] == wanted, places, -1)
 
-    def read(self, keys: Sequence[Any]) -> tuple[Tensor, Tensor]:
+    def read(self, places: np.ndarray) -> tuple[Tensor, Tensor]:
         """The features (N, longest, width), padded with zeros, and their lengths (N,)."""
-        rows = [self._features[self._names[key]] for key in keys]
+        rows = []
+        for number, row in self._places[places].tolist():
+            _, offsets, values, dtype = self._shards[number]
+            rows.append(values[offsets[row] : offsets[row + 1]])
         lengths = [len(row) for row in rows]
         raw = np.zeros((len(rows), max(lengths), rows[0].shape[1]), np.uint8)
         for index, row in enumerate(rows):
             raw[index, : len(row)] = row
-        return torch.from_numpy(raw).view(self._dtype), torch.tensor(lengths)
+        return torch.from_numpy(raw).view(dtype), torch.tensor(lengths)
 
-    def fill(
-        self,
-        identities: Mapping[Key, str],
-        encode: Callable[[Sequence[Key]], Sequence[Tensor]],
-        label: str,
-    ) -> None:
-        """Encode whichever keys are not stored yet.
+    def fill(self, inputs: Iterable[tuple[str, Any]], encode: Encode, label: str, unit: str = "it") -> None:
+        """Encode whichever inputs are not stored yet.
 
         Args:
-            identities: For each key, a text that changes whenever its content does.
-            encode: Turns some keys into one (length, width) tensor each.
-            label: What the progress bar calls the keys.
+            inputs: Each input, after a text that changes whenever its content does.
+            encode: Computes the features.
+            label: What the progress bar calls the work.
+            unit: What it calls the inputs.
         """
-        self.folder.mkdir(parents=True, exist_ok=True)
         self._open_new_shards()
-        names = {key: digest(identity) for key, identity in identities.items()}
-        missing = [key for key, name in names.items() if name not in self._features]
-        shards = [missing[start : start + SHARD] for start in range(0, len(missing), SHARD)]
-        for timeout in (0, -1):  # first take what nobody is working on, then wait for the rest
-            busy = []
-            for done, keys in enumerate(progress(shards, f"Encoding {label}", unit="shard")):
-                stored = [names[key] for key in keys]
-                path = self.folder / f"{digest(stored)}.pt"
-                try:
-                    with FileLock(path.with_suffix(".lock"), timeout=timeout):
-                        if not path.exists():
-                            features = self._encode(keys, encode, left=len(missing) - done * SHARD)
-                            lengths = [len(feature) for feature in features]
-                            write_tensors(
-                                path, {"names": stored, "lengths": lengths, "values": torch.cat(features)}
-                            )
-                except Timeout:
-                    busy.append(keys)
-            shards = busy
+        missing: dict[bytes, Any] = {}
+        rest = iter(inputs)
+        while block := list(islice(rest, 2**16)):
+            absent = np.flatnonzero(self.find(identity for identity, _ in block) < 0)
+            missing.update((_key(block[at][0]), block[at][1]) for at in absent)
+        if not missing:
+            return
+        keys, size = list(missing), SHARD * self.scale
+        shards = [keys[start : start + size] for start in range(0, len(keys), size)]
+        with progress(None, label, len(keys), unit) as bar:
+            for timeout in (0, -1):  # first take what nobody is working on, then wait for the rest
+                shards = [shard for shard in shards if not self._store(shard, missing, encode, bar, timeout)]
         self._open_new_shards()
-        self._names |= names
 
-    def _encode(
-        self, keys: list[Key], encode: Callable[[Sequence[Key]], Sequence[Tensor]], left: int
-    ) -> list[Tensor]:
+    def _store(
+        self, keys: list[bytes], inputs: dict[bytes, Any], encode: Encode, bar: Any, wait: int
+    ) -> bool:
+        """False if another process is at it."""
+        path = self.folder / f"{bytes_digest(keys)}.arrow"
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(path.with_suffix(".lock"), timeout=wait).acquire()
+        except Timeout:
+            return False
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to the cache {cache_folder()}: {error.strerror}. Set EIGENLENS_CACHE."
+            ) from error
+        with lock:
+            if path.exists():
+                bar.update(len(keys))
+            else:
+                _write_shard(path, keys, self._encode([inputs[key] for key in keys], encode, bar))
+        return True
+
+    def _encode(self, inputs: list[Any], encode: Encode, bar: Any) -> list[Tensor]:
         features: list[Tensor] = []
-        for start in range(0, len(keys), BATCH):
-            features += encode(keys[start : start + BATCH])
+        for start in range(0, len(inputs), BATCH * self.scale):
+            features += encode(inputs[start : start + BATCH * self.scale])
             if start == 0:
-                self._check_room(left * sum(feature.nbytes for feature in features) / len(features))
+                self._check_room((bar.total - bar.n) * sum(x.nbytes for x in features) / len(features))
+            bar.update(len(features) - start)
         return features
 
     def _check_room(self, needed: float) -> None:
@@ -125,13 +143,44 @@ class FeatureCache:
             )
 
     def _open_new_shards(self) -> None:
-        for path in sorted(set(self.folder.glob("*.pt")) - self._opened):
+        first = len(self._shards)
+        for path in sorted(set(self.folder.glob("*.arrow")) - self._opened):
             try:
-                shard = torch.load(path, mmap=True, weights_only=True)
-            except (RuntimeError, OSError):  # damaged from outside; its features get encoded again
+                self._shards.append(_read_shard(path))
+                self._opened.add(path)
+            except pa.ArrowInvalid:  # damaged from outside, so its features get encoded again
                 path.unlink(missing_ok=True)
+            except OSError:  # it may be sound, and in use by others
                 continue
-            self._dtype = shard["values"].dtype
-            rows = np.split(shard["values"].view(torch.uint8).numpy(), np.cumsum(shard["lengths"])[:-1])
-            self._features.update(zip(shard["names"], rows, strict=True))
-            self._opened.add(path)
+        if new := list(enumerate(self._shards))[first:]:
+            places = [np.stack(np.broadcast_arrays(at, np.arange(len(s.keys))), axis=1) for at, s in new]
+            keys = np.concatenate([self._keys, *(shard.keys for _, shard in new)])
+            order = keys.argsort(kind="stable")
+            self._keys = keys[order]
+            self._places = np.concatenate([self._places, *places], dtype=np.int32)[order]
+
+
+def _key(identity: str) -> bytes:
+    return xxhash.xxh3_128_digest(identity.encode(errors="surrogatepass"))
+
+
+def _write_shard(path: Path, keys: list[bytes], features: list[Tensor]) -> None:
+    raw = torch.cat(features).view(torch.uint8).numpy()
+    tokens = pa.FixedSizeListArray.from_arrays(raw.ravel(), raw.shape[1])
+    column = pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, features)]), tokens)
+    dtype = str(features[0].dtype).removeprefix("torch.")
+    batch = pa.record_batch([pa.array(keys, pa.binary(16)), column], ["key", dtype])
+    with atomic_write(path) as file, pa.ipc.new_file(file, batch.schema) as writer:
+        writer.write(batch)
+
+
+def _read_shard(path: Path) -> _Shard:
+    with pa.memory_map(str(path)) as file:
+        batch = pa.ipc.open_file(file).get_batch(0)
+    keys, column = batch.columns
+    return _Shard(
+        np.frombuffer(keys.buffers()[1], "S16", len(keys)),
+        column.offsets.to_numpy(),
+        column.values.values.to_numpy().reshape(len(column.values), -1),
+        getattr(torch, batch.schema.names[1]),
+    )

@@ -1,11 +1,52 @@
-"""A batch of embedded items."""
+"""Batches of tensors: a tower's padded sequences, and a retriever's embeddings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 import torch
+from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
+
+T = TypeVar("T")
+
+
+class Tokens(NamedTuple):
+    """Padded sequences. In a tower's output, the first token is the pooled vector."""
+
+    values: Tensor
+    """(N, L, ...)"""
+    lengths: Tensor
+    """(N,)"""
+    total: int
+    """At least the sum of the lengths. Keeping it on the host spares a wait for the device."""
+
+    @classmethod
+    def of(cls, values: Tensor, lengths: Tensor | None = None) -> "Tokens":
+        """Without ``lengths``, every sequence is full."""
+        if lengths is not None:
+            return cls(values, lengths, int(lengths.sum()))
+        count, length = values.shape[:2]
+        return cls(values, torch.full((count,), length, device=values.device), count * length)
+
+    def followed_by(self, other: "Tokens") -> "Tokens":
+        values = _cat_padded([self.values, other.values])
+        return Tokens(values, torch.cat([self.lengths, other.lengths]), self.total + other.total)
+
+    @property
+    def mask(self) -> Tensor:
+        return torch.arange(self.values.shape[1], device=self.lengths.device) < self.lengths[:, None]
+
+    @property
+    def present(self) -> Tensor:
+        """(N, 1), false where an optional part is absent."""
+        return self.lengths[:, None] > 0
+
+    @property
+    def pooled(self) -> Tensor:
+        """(N, width) unit vectors."""
+        return normalize(self.values[:, 0].float(), dim=-1)
 
 
 @dataclass(frozen=True)
@@ -34,6 +75,10 @@ class Embeddings:
             return parts[0]
         extras = {name: _cat_padded([part.extras[name] for part in parts]) for name in parts[0].extras}
         return Embeddings(torch.cat([part.vectors for part in parts]), extras)
+
+
+def to_device(batch: T, device: torch.device) -> T:
+    return batch if device.type == "cpu" else apply_to_collection(batch, Tensor, lambda x: x.to(device))
 
 
 def pad_tokens(tensor: Tensor, length: int) -> Tensor:

@@ -1,18 +1,26 @@
-"""Atomic writes, file identities and digests."""
+"""Reading files, writing them atomically, and hashing."""
 
 import json
 import os
 import pickle
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import platformdirs
+import safetensors.torch
 import torch
 import xxhash
 
 from eigenlens.core.errors import InputError, require
+
+File = str | Path
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("EIGENLENS_CACHE") or platformdirs.user_cache_dir("eigenlens"))
 
 
 @contextmanager
@@ -35,7 +43,11 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
 
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))  # a file's name need not be valid Unicode
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n")
 
 
 def write_tensors(path: Path, content: Any) -> None:
@@ -46,12 +58,28 @@ def write_tensors(path: Path, content: Any) -> None:
             raise error.__context__ or error from None
 
 
-def read_tensors(path: Path, kind: str) -> Any:
-    """Memory-mapped, and without running any code that the file may hold. ``kind`` is for the error."""
+def write_weights(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
+    """As safetensors. That library's own ``save_file`` makes a file that only its owner can read."""
+    apart = {name: weight.detach().cpu().contiguous().clone() for name, weight in weights.items()}
+    with atomic_write(path) as file:
+        file.write(safetensors.torch.save(apart, {"format": "pt"}))
+
+
+def read_tensors(path: Path, kind: str, mapped: bool = True) -> Any:
+    """Without running any code that the file may hold. ``kind`` is for the error."""
     try:
-        return torch.load(path, map_location="cpu", mmap=True, weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, OSError) as error:
+        return torch.load(path, map_location="cpu", mmap=mapped, weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, ValueError) as error:
         raise InputError(f"{path} is damaged, or is not an eigenlens {kind} of plain data.") from error
+
+
+def require_format(content: Any, newest: int, path: Path, kind: str) -> int:
+    """The version that a stored dictionary is stamped with."""
+    found = content.get("format") if isinstance(content, dict) else None
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{path} is not an eigenlens {kind}.")
+    require(found <= newest, f"{path} has the newer format {found}. Upgrade eigenlens to open it.")
+    return found
 
 
 def read_text(path: Path) -> str:
@@ -77,20 +105,25 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from error
 
 
-def file_identity(path: str) -> str:
-    """Changes whenever the file's bytes do. The change time covers copies that keep the old date."""
-    file = Path(path)
-    status = file.stat()
-    return f"{file}|{status.st_size}|{status.st_mtime_ns}|{status.st_ctime_ns}"
-
-
 def digest(*parts: object) -> str:
     """A hash of plain values that is the same in every process."""
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True, default=str).encode())
 
 
-def tensor_digest(tensors: Iterable[torch.Tensor]) -> str:
+def bytes_digest(pieces: Iterable[Any]) -> str:
+    """A hash of some bytes or buffers, one after another."""
     hasher = xxhash.xxh3_128()
-    for tensor in tensors:
-        hasher.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+    for piece in pieces:
+        hasher.update(piece)
     return hasher.hexdigest()
+
+
+def file_digest(path: File) -> str:
+    with Path(path).open("rb") as file:
+        return bytes_digest(iter(lambda: file.read(2**20), b""))
+
+
+def tensor_digest(tensors: Iterable[torch.Tensor]) -> str:
+    return bytes_digest(
+        tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data for tensor in tensors
+    )

@@ -1,84 +1,112 @@
-"""Reading pictures as a person sees them, and finding the ones that cannot be read."""
+"""Decoding pictures as a person sees them, and finding them in folders."""
 
+import io
 import os
 import warnings
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from eigenlens.core.cache import cache_folder
-from eigenlens.core.files import digest, file_identity, write_text
-from eigenlens.core.progress import progress
+pillow_heif.register_heif_opener()
 
 WHITE = (255, 255, 255)
-_FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
+MAX_PIXELS = 89_478_485
+MAX_ASPECT = 64
+"""A thinner strip is squeezed to this shape, since scaling or padding it could take gigabytes."""
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "JPEG2000", "PPM", "TIFF")
+_TOO_LARGE = f"larger than the limit of {MAX_PIXELS:,} pixels"
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # such a picture is refused here
+
+
+def image_suffixes() -> set[str]:
+    return {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS}
 
 
 def find_images(folder: Path) -> list[str]:
-    """Every picture under a folder, in order. Hidden files and folders, such as ``._x.jpg``, are not."""
-    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS}
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        visible = (Path(parent, name) for name in names if not name.startswith("."))
-        found += [str(path) for path in visible if path.suffix.lower() in suffixes]
-    return sorted(found)
+    """Every picture under a folder, in order. Hidden files and folders, such as ``._x.jpg``, are not.
+
+    Links are followed, but no folder is entered twice.
+    """
+    return sorted(_walk(folder))
 
 
-def open_image(path: str) -> Image.Image:
-    """The picture upright, in 8-bit RGB, with anything transparent on white."""
-    with Image.open(path) as file:
-        image = ImageOps.exif_transpose(file)
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+def has_images(folder: Path) -> bool:
+    return any(_walk(folder))
+
+
+def _walk(folder: Path) -> Iterator[str]:
+    suffixes, entered, linked = image_suffixes(), set(), [folder]
+    for top in linked:  # it grows: a folder's own place is preferred to a link's
+        for parent, folders, names in os.walk(top):
+            if (real := Path(parent).resolve()) in entered:
+                folders.clear()
+                continue
+            entered.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            links = (path for name in folders if (path := Path(parent, name)).is_symlink())
+            linked += [link for link in links if not folder.resolve().is_relative_to(link.resolve())]
+            files = (Path(parent, name) for name in names if not name.startswith("."))
+            yield from (str(path) for path in files if path.suffix.lower() in suffixes and not path.is_fifo())
+
+
+def open_image(picture: str, least: int | None = None) -> Image.Image:
+    """The picture upright, in 8-bit RGB, with anything transparent on white.
+
+    Args:
+        picture: A file, or a ``Picture``.
+        least: A JPEG may be decoded at down to an eighth, while both sides keep this many pixels.
+    """
+    image = _decode(picture, least)
+    if image.mode == "F":
+        image = Image.fromarray((np.asarray(image) * 255).round().astype(np.uint8))
+    elif image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, WHITE), image.convert("RGBA"))
-    return image.convert("RGB")
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    if max(image.size) > (longest := MAX_ASPECT * min(image.size)):
+        image = image.resize((min(image.width, longest), min(image.height, longest)))
+    return image
+
+
+def _decode(picture: str, least: int | None) -> Image.Image:
+    content = getattr(picture, "content", None)
+    with Image.open(picture if content is None else io.BytesIO(content), formats=_FORMATS) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise ValueError(_TOO_LARGE)
+        if least and image.format in ("JPEG", "MPO"):
+            image.draft(None, (least, least))
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.mode == "F" and not np.all(np.abs(np.asarray(image) - 0.5) <= 0.5):
+        raise ValueError("its floating-point values are not from 0 to 1, so their brightness is unknown")
+    return image
+
+
+def fault(picture: str) -> str | None:
+    """Why a picture cannot be decoded, if it cannot."""
+    try:
+        _decode(picture, least=1)
+    except Image.DecompressionBombError:
+        return _TOO_LARGE
+    except UnidentifiedImageError:
+        return "not an image"
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        return str(error)
+    return None
 
 
 def pad_to_ratio(image: Image.Image, ratio: float, colour: tuple[int, int, int]) -> Image.Image:
     """Pad the shorter side evenly until the longer is at most ``ratio`` times as long."""
     least = round(max(image.size) / ratio)
-    canvas = Image.new("RGB", (max(image.width, least), max(image.height, least)), colour)
-    canvas.paste(image, ((canvas.width - image.width) // 2, (canvas.height - image.height) // 2))
+    return pad_to(image, max(image.width, least), max(image.height, least), colour)
+
+
+def pad_to(image: Image.Image, width: int, height: int, colour: tuple[int, int, int]) -> Image.Image:
+    canvas = Image.new("RGB", (width, height), colour)
+    canvas.paste(image, ((width - image.width) // 2, (height - image.height) // 2))
     return canvas
-
-
-def unreadable_images(paths: Collection[str]) -> dict[str, str]:
-    """Map each picture that cannot be read to the reason. A sound set is decoded only once."""
-    faults, identities = {}, {}
-    for path in paths:
-        try:
-            identities[path] = file_identity(path)
-        except OSError:
-            faults[path] = "missing"
-    marker = cache_folder() / "readable" / digest(sorted(identities.values()))
-    if marker.exists():
-        return faults
-    with warnings.catch_warnings(), ThreadPoolExecutor(8) as pool:
-        warnings.simplefilter("error", Image.DecompressionBombWarning)
-        verdicts = progress(pool.map(fault, identities), "Checking images", len(identities), "image")
-        broken = {path: cause for cause, path in zip(verdicts, identities, strict=True) if cause}
-    if not broken:
-        write_text(marker, "")
-    return faults | broken
-
-
-def fault(path: str) -> str | None:
-    """Why a picture cannot be read, if it cannot."""
-    try:
-        with Image.open(path) as image:
-            image.draft(None, (1, 1))  # JPEG then decodes at an eighth of the size
-            image.load()
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        return f"larger than the limit of {Image.MAX_IMAGE_PIXELS:,} pixels"
-    except FileNotFoundError:
-        return "missing"
-    except UnidentifiedImageError:
-        return "not an image" if Path(path).stat().st_size else "empty"
-    except (OSError, SyntaxError, ValueError) as error:
-        return str(error)
-    return None

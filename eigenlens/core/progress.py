@@ -1,13 +1,17 @@
-"""One style of progress bar for all long work."""
+"""What long work tells the user meanwhile, on standard error."""
 
+import sys
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any
 
 from tqdm.auto import tqdm
 
-T = TypeVar("T")
+
+def progress(steps: Iterable[Any] | None, label: str, total: int | None = None, unit: str = "it") -> Any:
+    """A bar that appears once the work has taken a second. Without ``steps``, call its ``update``."""
+    return tqdm(steps, desc=label, total=total, unit=f" {unit}", delay=1, mininterval=0.5, leave=False)
 
 
-def progress(steps: Iterable[T], label: str, total: int | None = None, unit: str = "it") -> Iterable[T]:
-    """Show a bar on standard error once the work has taken more than a second."""
-    return tqdm(steps, desc=label, total=total, unit=unit, delay=1, mininterval=0.5, leave=False)
+def note(text: str) -> None:
+    """Say something that the user should know, but that does not stop the work."""
+    tqdm.write(text, file=sys.stderr)

@@ -1,11 +1,16 @@
 """What a dataset is parsed into. All four tasks use the same few records."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os.path import relpath
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from eigenlens.core.pictures import Picture
+
+Side = Literal["query", "target"]
+SIDES: tuple[Side, Side] = "query", "target"
 
 IMAGE_MARK = "<|image_1|>"
 """Where the picture stands in an MMEB text."""
@@ -45,15 +50,31 @@ class Item(NamedTuple):
         """The picture files that it needs."""
         return tuple(filter(None, (self.image, self.sketch and self.sketch.file)))
 
+    def with_pictures(self, pictures: Mapping[str, Picture]) -> "Item":
+        """The same item, with each address that ``pictures`` has replaced by that picture."""
+        image, text, regions, sketch = self
+        sketch = sketch and sketch._replace(file=pictures.get(sketch.file, sketch.file))
+        return Item(image and pictures.get(image, image), text, regions, sketch)
+
+    def by_content(self) -> "Item":
+        """A key that is equal for items whose pictures are copies of each other."""
+        image, text, regions, sketch = self
+        sketch = sketch and sketch._replace(file=getattr(sketch.file, "identity", sketch.file))
+        return Item(getattr(image, "identity", image), text, regions, sketch)
+
     def describe(self, root: Path) -> dict[str, str]:
         """Its parts as text, with files relative to ``root``."""
         parts = {
-            "image": self.image and relpath(self.image, root),
+            "image": self.image and _relative(self.image, root),
             "regions": self.regions and f"{relpath(self.regions.file, root)}[{self.regions.row}]",
-            "sketch": self.sketch and "traced from " * self.sketch.traced + relpath(self.sketch.file, root),
+            "sketch": self.sketch and "traced from " * self.sketch.traced + _relative(self.sketch.file, root),
             "text": self.text,
         }
         return {name: text for name, text in parts.items() if isinstance(text, str)}
+
+
+def _relative(picture: str, root: Path) -> str:
+    return str(picture) if getattr(picture, "content", None) else relpath(picture, root)
 
 
 class Sample(NamedTuple):
@@ -69,6 +90,8 @@ class Sample(NamedTuple):
     """Targets that are known to be wrong."""
     subset: str = ""
     """Which training file, where there are several."""
+    group: str = ""
+    """Rows of one group, such as a product, are right answers for one another."""
 
     def items(self) -> tuple[Item, ...]:
         return self.query, self.target, *self.negatives
@@ -99,11 +122,15 @@ class Task:
     """The questions are the model's targets and the gallery its queries, as in image-to-text."""
     lost: int = 0
     """Further questions whose own files are unreadable. Each counts as a miss."""
+    among_targets: bool = False
+    """Both the questions and the gallery are the model's targets, as in photo-to-photo."""
 
-    def sides(self) -> tuple[Sequence[Item], Sequence[Item]]:
-        """The items to embed as queries, and those to embed as targets."""
-        asked = [question.query for question in self.questions]
-        return (self.gallery, asked) if self.reverse else (asked, self.gallery)
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        """As what the questions are embedded, and as what the gallery."""
+        if self.among_targets:
+            return "target", "target"
+        return ("target", "query") if self.reverse else ("query", "target")
 
 
 @dataclass(frozen=True)
@@ -113,20 +140,33 @@ class Split:
     name: str
     tasks: Sequence[Task]
     protocol: dict[str, object] = field(default_factory=dict)
+    summarise: Callable[[dict[str, float]], dict[str, float]] = field(default=dict, compare=False)
+    """Turns the tasks' recalls into the benchmark's metrics."""
 
     @property
     def has_answers(self) -> bool:
         return any(question.answers for task in self.tasks for question in task.questions)
 
     @cached_property
-    def distinct(self) -> tuple[list[Item], list[Item]]:
+    def distinct(self) -> dict[Side, list[Item]]:
         """The distinct queries and the distinct targets of all tasks, in order of first use."""
-        sides = [task.sides() for task in self.tasks]
-        return (
-            list(dict.fromkeys(item for queries, _ in sides for item in queries)),
-            list(dict.fromkeys(item for _, targets in sides for item in targets)),
-        )
+        items: dict[Side, dict[Item, None]] = {side: {} for side in SIDES}
+        for task in self.tasks:
+            asked, offered = task.sides
+            items[asked].update(dict.fromkeys(question.query for question in task.questions))
+            items[offered].update(dict.fromkeys(task.gallery))
+        return {side: list(found) for side, found in items.items()}
 
     def items(self) -> Iterator[Item]:
-        for side in self.distinct:
+        for side in self.distinct.values():
             yield from side
+
+    def head(self, count: int) -> "Split":
+        """Each task's first questions, with only their answers as the gallery: a quick trial."""
+        tasks = []
+        for task in self.tasks:
+            questions = task.questions[:count]
+            answers = {answer for question in questions for answer in question.answers}
+            gallery = [item for item in task.gallery if item in answers] or task.gallery[:count]
+            tasks.append(replace(task, questions=questions, gallery=gallery, lost=0))
+        return replace(self, tasks=tasks)

@@ -7,15 +7,15 @@ from functools import lru_cache
 import numpy as np
 import torch
 from PIL import Image, ImageDraw
-from torchvision.transforms.functional import InterpolationMode, affine
 
-from eigenlens.core import tracing
 from eigenlens.core.cache import FeatureCache
-from eigenlens.core.files import file_identity
 from eigenlens.core.images import WHITE, open_image, pad_to_ratio
+from eigenlens.core.pictures import identity
 from eigenlens.core.records import Sketch
 
 BLANK = Sketch("")
+TRACING = 1
+"""Part of the cache's keys. Raise it whenever traced strokes change."""
 _CANVAS = 448
 _PIECES = 24
 _PAPER = 250
@@ -25,11 +25,13 @@ class Sketchbook:
     """Draws sketches. Each is square: a wide one is padded, never cropped."""
 
     def __init__(self) -> None:
-        self._strokes = FeatureCache(f"strokes-{tracing.VERSION}")
+        self._strokes = FeatureCache(f"strokes-{TRACING}")
 
     def trace_ahead(self, photos: Collection[str]) -> None:
         """Keep the photos' strokes on disk, since every variant of a sketch starts from them."""
-        self._strokes.fill({photo: file_identity(photo) for photo in photos}, _trace_as_rows, "strokes")
+        self._strokes.fill(
+            ((identity(photo), photo) for photo in photos), _trace_as_rows, "Tracing", "pictures"
+        )
 
     def draw(self, sketch: Sketch) -> Image.Image:
         if sketch == BLANK:
@@ -44,25 +46,27 @@ class Sketchbook:
         return _jitter(image, sketch.jitter, rng) if sketch.jitter else image
 
     def _trace(self, photo: str) -> list[np.ndarray]:
-        found = self._strokes.read([photo])[0] if photo in self._strokes else _trace_as_rows([photo])
+        places = self._strokes.find([identity(photo)])
+        found = self._strokes.read(places)[0] if places[0] >= 0 else _trace_as_rows([photo])
         rows = found[0].numpy()
         return [rows[rows[:, 2] == stroke, :2] for stroke in range(int(rows[-1, 2]) + 1)]
 
 
 def is_blank(sketch: Sketch) -> bool:
-    return sketch == BLANK or (not sketch.traced and _is_all_paper(sketch.file, file_identity(sketch.file)))
+    return sketch == BLANK or (not sketch.traced and _is_all_paper(sketch.file, identity(sketch.file)))
 
 
 @lru_cache(2**20)
-def _is_all_paper(file: str, identity: str) -> bool:
+def _is_all_paper(file: str, content: str) -> bool:
     return bool(np.asarray(open_image(file)).min() >= _PAPER)
 
 
 def _trace_as_rows(photos: Sequence[str]) -> list[torch.Tensor]:
     """Each photo's points as x, y and the stroke's number, after one row that belongs to no stroke."""
+    from eigenlens.core.tracing import trace  # OpenCV is slow to import
 
     def rows(photo: str) -> torch.Tensor:
-        strokes = [np.insert(stroke, 2, number, axis=1) for number, stroke in enumerate(tracing.trace(photo))]
+        strokes = [np.insert(stroke, 2, number, axis=1) for number, stroke in enumerate(trace(photo))]
         return torch.from_numpy(np.concatenate([np.array([[0, 0, -1]]), *strokes], dtype=np.float32))
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
@@ -98,6 +102,8 @@ def _keep_ink(image: Image.Image, keep: float, rng: np.random.Generator) -> Imag
 
 def _jitter(image: Image.Image, strength: float, rng: np.random.Generator) -> Image.Image:
     """At strength 1: turn and shear by up to 30°, shift by up to 30%, and zoom by 1 to 2."""
+    from torchvision.transforms.functional import InterpolationMode, affine  # slow to import
+
     limits = [30, 30, 0.3 * image.width, 0.3 * image.height]
     angle, shear, x, y = (strength * rng.uniform(-1, 1, 4) * limits).tolist()
     zoom = 1 + strength * rng.random()

@@ -12,9 +12,6 @@ from PIL import Image
 
 from eigenlens.core.images import open_image
 
-VERSION = 1
-"""Part of the cache key. Raise it whenever the strokes change."""
-
 _SIDE = 128
 _DETAILS = 9
 _NEIGHBOURS = [(0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)]

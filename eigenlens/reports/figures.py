@@ -31,7 +31,7 @@ def panels(count: int, width: float = 4.6) -> tuple[Figure, list[Axes]]:
 
 def curves(history: pd.DataFrame) -> Figure:
     """The loss terms, and the first validation metrics, from the columns of ``metrics.csv``."""
-    terms = history.filter(regex="^train/(?!erank$)")
+    terms = history.filter(regex="^train/(?!erank$|temperature$)")
     groups = {
         "Training losses, unweighted": terms,
         "Validation (%)": history.filter(regex="^val/.*@").iloc[:, :6],

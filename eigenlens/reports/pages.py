@@ -30,9 +30,9 @@ def write_page(template: str, path: Path, **content: object) -> None:
 def _thumbnails(item: Item) -> list[str]:
     """Its picture and its sketch. One that has gone since it was embedded is left out."""
     try:
-        images = [open_image(item.image)] if item.image else []
+        images = [open_image(item.image, 320)] if item.image else []
         images += [Sketchbook().draw(item.sketch)] if item.sketch else []
-    except OSError:
+    except (OSError, ValueError):
         return []
     return [_thumbnail(image) for image in images]
 

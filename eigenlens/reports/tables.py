@@ -9,6 +9,7 @@ from eigenlens.core.files import write_text
 from eigenlens.reports import figures
 from eigenlens.reports.spreadsheets import write_csv
 
+FILES = ("table.md", "table.csv", "table.tex", "table.png", "runs.csv")
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",

@@ -1,6 +1,23 @@
-"""What the commands do, callable from Python too."""
+"""What the commands do, callable from Python too. Each name is imported on first use."""
 
-from eigenlens.workflows.export import export_embeddings, export_model
-from eigenlens.workflows.index import Index
+from typing import TYPE_CHECKING
 
-__all__ = ["Index", "export_embeddings", "export_model"]
+from eigenlens.core.lazy import lazy_names
+
+__all__ = ["Index", "Job", "Run", "export_embeddings", "export_model", "run_table"]
+
+if TYPE_CHECKING:
+    from eigenlens.search import Index, export_embeddings, export_model
+    from eigenlens.workflows.grids import run_table
+    from eigenlens.workflows.job import Job
+    from eigenlens.workflows.runs import Run
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        Index="search",
+        export_embeddings="search",
+        export_model="search",
+        run_table="workflows.grids",
+        Job="workflows.job",
+        Run="workflows.runs",
+    )

@@ -1,4 +1,4 @@
-"""From settings to objects, with short messages for what does not parse."""
+"""From configs and flags to objects, with short messages for what does not parse."""
 
 import ast
 import json
@@ -6,22 +6,86 @@ import logging
 import re
 import sys
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+import yaml
 from jsonargparse import Namespace, set_parsing_settings
+from lightning import Trainer
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.cli import LightningArgumentParser
 
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import InputError, cause_of
+from eigenlens.core.settings import Settings
+from eigenlens.datamodules import RetrievalData
+from eigenlens.lightning_modules import RetrievalModule
 
-_UNKNOWN_KEY = re.compile(r"(?:Option '|unrecognized arguments: -*|Subcommand .* option ')([\w.]+)")
+_TRAINER = {"num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
+_UNKNOWN_KEY = re.compile(r"(?:Option '|unrecognized arguments: -*)([\w.]+)")
 _UNKNOWN_CLASS = re.compile(r"module '(eigenlens[\w.]*)' has no attribute '\w+'$", re.MULTILINE)
 _FILLER = re.compile(r"Does not validate|Subtypes:|Errors:|Given value type|Expected a <class 'NoneType'>")
+_HANDLED = {
+    "TABLE": "For fit, a table or a folder of them. Without --config, its columns choose the experiment.",
+    "--backbone": "A Hugging Face model id or folder, or an open_clip NAME[:TAG].",
+    "--ckpt_path": "A checkpoint. It brings its own model and data settings.",
+    "--trust_checkpoint": "Import the classes that it names, and run the remote code that it asks for.",
+    "--overwrite": "Replace whatever run or files the run folder holds.",
+}
+"""What is taken from the arguments before they get here."""
 
 
-class Parser(LightningArgumentParser):
+class Options:
+    """A command's settings, checked against the classes that they are for.
+
+    Args:
+        command: For the help.
+        configs: Each overrides those before it.
+        flags: They override the configs.
+        sections: Which of ``model``, ``data`` and ``trainer`` there are.
+    """
+
+    def __init__(
+        self, command: str, configs: Sequence[Settings], flags: Sequence[str], sections: Sequence[str]
+    ) -> None:
+        _prepare()
+        others = " ".join(f"{name}: {text}" for name, text in _HANDLED.items())
+        self._parser = parser = _Parser(
+            prog=f"eigenlens {command}", description=others, parser_mode="omegaconf+"
+        )
+        parser.add_argument(
+            "-c", "--config", action="config", help="An experiment. A later one overrides it."
+        )
+        parser.add_argument(
+            "--experiment", default="run", help="Names the run folder; by default the first config."
+        )
+        parser.add_argument(
+            "--seed_everything", type=int, default=0, help="The seed of the weights and the batches."
+        )
+        if "trainer" in sections:
+            parser.add_lightning_class_args(Trainer, "trainer")
+            parser.set_defaults({f"trainer.{name}": value for name, value in _TRAINER.items()})
+        for name, kind in (("model", RetrievalModule), ("data", RetrievalData)):
+            if name in sections:
+                parser.add_lightning_class_args(kind, name, subclass_mode=True)
+        self.values = parser.parse_args(
+            [*(f"--config={json.dumps(x, default=str)}" for x in configs), *flags]
+        )
+
+    def dump(self) -> Settings:
+        """Every setting, as plain data."""
+        return yaml.safe_load(self._parser.dump(self.values, skip_unset=False))
+
+    def build(self, section: str) -> Any:
+        """The object that one section describes; for ``trainer``, the Trainer's arguments."""
+        try:
+            return self._parser.instantiate(Namespace({section: self.values[section]}))[section]
+        except (ValueError, TypeError, ImportError) as error:  # the parser wraps what a constructor raises
+            raise _underlying(error, section) from None
+
+
+class _Parser(LightningArgumentParser):
     """Raises :class:`InputError` with the key and what it allows, instead of printing pages of usage.
 
     Each nested class has a parser of its own, so a message passes through here once per level.
@@ -44,21 +108,10 @@ class Parser(LightningArgumentParser):
                 args = [f"{key}={json.dumps(ast.literal_eval(value))}"]
         return super().parse_args(args, *others, **options)
 
-    def build(self, options: Namespace, key: str) -> Any:
-        """The object that one section of the options describes."""
-        try:
-            return self.instantiate(Namespace({key: options[key]}))[key]
-        except (ValueError, TypeError) as error:  # the parser wraps what a constructor raises
-            raise _underlying(error) from None
-
     def _siblings(self, key: str) -> list[str]:
-        commands = self._subcommands_action
-        parser = next(iter(commands.choices.values())) if commands else self
-        prefix = key[: key.rfind(".") + 1]
-        keys = [action.dest for action in parser._actions]
+        keys, prefix = list(self.get_defaults(skip_validation=True).keys()), key[: key.rfind(".") + 1]
         prefix = prefix if any(name.startswith(prefix) for name in keys) else ""
-        names = (name.removeprefix(prefix).split(".")[0] for name in keys if name.startswith(prefix))
-        return sorted(set(names) - {"help"})
+        return sorted({name.removeprefix(prefix).split(".")[0] for name in keys if name.startswith(prefix)})
 
 
 def _classes(module: str) -> str:
@@ -67,32 +120,29 @@ def _classes(module: str) -> str:
     )
 
 
-def _underlying(error: BaseException) -> BaseException:
-    """The :class:`InputError` that caused ``error``, or else ``error`` itself."""
-    cause: BaseException | None = error
-    while cause is not None and not isinstance(cause, InputError):
-        cause = cause.__cause__ or cause.__context__
-    return cause or error
+def _underlying(error: BaseException, section: str) -> InputError:
+    """The :class:`InputError` that caused ``error``, or else one that names the first cause."""
+    while not isinstance(error, InputError) and (cause := error.__cause__ or error.__context__):
+        error = cause
+    return (
+        error
+        if isinstance(error, InputError)
+        else InputError(f"Cannot make the {section}: {cause_of(error)}")
+    )
 
 
-def prepare_parsing() -> None:
+def _prepare() -> None:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)  # for the user's own classes; last, so that it shadows nothing
     set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
-    _quieten_lightning()
-
-
-def _quieten_lightning() -> None:
-    """Drop its banners, and advice that does not apply to cached features and frozen towers."""
+    # Lightning's banners, and advice that does not apply to cached features and frozen towers.
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     for text in (
-        "LightningCLI's args parameter",
         "treespec, LeafSpec",
         "sync_dist=True",
-        "predict returned None",
-        "callbacks used to create the checkpoint",
+        "callbacks used to create the",
         "Total length of `list`",
     ):
         warnings.filterwarnings("ignore", f".*{re.escape(text)}")

@@ -1,113 +1,77 @@
 """A run folder belongs to one set of settings and one dataset, and never gets another's results."""
 
-import inspect
-import json
-import pkgutil
 import platform
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import yaml
 from filelock import FileLock, Timeout
 
 import eigenlens
 from eigenlens.core.errors import InputError, first_few, require
-from eigenlens.core.files import digest, read_json, write_text
-from eigenlens.workflows.configs import class_paths
+from eigenlens.core.files import File, read_json, require_format, write_json, write_text
+from eigenlens.core.settings import Settings
+from eigenlens.storage.checkpoints import LAST
+from eigenlens.workflows.identity import differences
 
-FORMAT = 1
-
-_TRAINER = (
-    "precision",
-    "max_epochs",
-    "max_steps",
-    "max_time",
-    "limit_train_batches",
-    "overfit_batches",
-    "accumulate_grad_batches",
-    "gradient_clip_val",
-    "gradient_clip_algorithm",
-    "fast_dev_run",
-)
-_NOT_DATA = ("root", "cache", "num_workers", "download")
+CLAIM_FORMAT, RESULTS_FORMAT = 2, 1
+_FILES = ("config.yaml", "results.json", "metrics.csv", "checkpoints", "report.html", "figures", "table")
+_FILES += ("split.csv", "spectra.csv", "completeness.csv")  # type: ignore[assignment]
 
 
-def result_settings(config: dict[str, Any], data_digest: str) -> dict[str, Any]:
-    """The settings that affect results, as flat keys. Devices, loggers and paths are not among them."""
-    data = {key: value for key, value in config["data"]["init_args"].items() if key not in _NOT_DATA}
-    callbacks = config["trainer"]["callbacks"] or []
-    callbacks = callbacks if isinstance(callbacks, list) else [callbacks]
-    settings = {
-        "seed_everything": config["seed_everything"],
-        "model": config["model"],
-        "data": data | {"class_path": config["data"]["class_path"], "content": data_digest},
-        "trainer": {key: config["trainer"][key] for key in _TRAINER},
-        "callbacks": [entry for entry in callbacks if not entry["class_path"].startswith("eigenlens.")],
-    }
-    own = [name for name in class_paths(settings) if name.split(".")[0] not in ("eigenlens", "lightning")]
-    settings["source"] = {name: _source_digest(name) for name in own}
-    return {key: value for key, value in flatten(settings) if value is not None}
+class Run:
+    """A run's folder. It can be passed wherever a path to one can, as in ``eigenlens.load(run)``.
 
+    Attributes:
+        path: The folder.
+        checkpoint: Its last checkpoint.
+        report: Its ``report.html``.
+    """
 
-def _source_digest(class_path: str) -> str | None:
-    """Editing one's own loss makes a new run."""
-    try:
-        return digest(inspect.getsource(pkgutil.resolve_name(class_path)))
-    except (OSError, TypeError):  # defined in a notebook or at the prompt
-        return None
+    def __init__(self, path: File) -> None:
+        self.path = Path(path)
+        self.checkpoint, self.report = self.path / LAST, self.path / "report.html"
+        self._results, self._claim = self.path / "results.json", self.path / "run.json"
 
+    def __fspath__(self) -> str:
+        return str(self.path)
 
-def flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from flatten(value, prefix if key == "init_args" else f"{prefix}{key}.")
-        else:
-            yield prefix + key, float(value) if type(value) is int else value
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
 
-
-class RunFolder:
-    """``config.yaml``, ``run.json``, ``metrics.csv``, ``checkpoints/``, ``figures/`` and ``results.json``."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.checkpoint = path / "checkpoints" / "last.ckpt"
-        self._results, self._claim = path / "results.json", path / "run.json"
-
-    def _read(self, path: Path) -> dict[str, Any]:
-        content = read_json(path) if path.exists() else {}
-        require(
-            content.get("format", 0) <= FORMAT, f"{path} has a newer format. Upgrade eigenlens to open it."
-        )
-        return content
+    @property
+    def metrics(self) -> dict[str, float]:
+        """In percent, keyed as in ``results.json``: ``test/recall@1``."""
+        return self.results().get("metrics", {})
 
     def results(self) -> dict[str, Any]:
         """The content of ``results.json``; empty until the run has finished."""
-        return self._read(self._results)
+        return _read(self._results, RESULTS_FORMAT)
 
-    def settings(self) -> dict[str, Any]:
-        return self._read(self._claim).get("settings", {})
+    def settings(self) -> Settings:
+        """Those that affect results."""
+        return _read(self._claim, CLAIM_FORMAT).get("settings", {})
 
-    def require_free_for(self, settings: dict[str, Any]) -> None:
+    def require_free_for(self, settings: Settings) -> None:
         """Refuse a folder that holds something which these settings did not make."""
-        theirs = self.settings()
-        if not theirs:
-            taken = [
-                name
-                for name in ("config.yaml", "results.json", "metrics.csv", "checkpoints")
-                if (self.path / name).exists()
-            ]
-            require(
-                not taken,
-                f"{self.path} already has {', '.join(taken)}, but is not a run folder. Choose another.",
-            )
+        advice = "Choose another --trainer.default_root_dir, leave it out, or pass --overwrite."
+        if not (theirs := self.settings()):
+            taken = ", ".join(name for name in _FILES if (self.path / name).exists())
+            require(not taken, f"{self.path} already has {taken}, but is not a run folder. Choose another.")
         elif theirs != settings and (self.checkpoint.exists() or self._results.exists()):
+            if _read(self._claim, CLAIM_FORMAT)["format"] == 1:
+                raise InputError(f"{self.path} holds a run of eigenlens 0.1.0. {CANNOT_RESUME}\n{advice}")
             changed = first_few(differences(theirs, settings))
-            raise InputError(
-                f"{self.path} holds another run, which differs in:\n{changed}\n"
-                "Choose another --trainer.default_root_dir, or leave it out."
-            )
+            raise InputError(f"{self.path} holds another run, which differs in:\n{changed}\n{advice}")
+
+    def clear(self) -> None:
+        """Remove what an earlier run wrote. Other files stay, and so does a folder that is no run's."""
+        for path in (self.path / name for name in _FILES if self.settings()):
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
     @contextmanager
     def locked(self, wait: bool) -> Iterator[None]:
@@ -121,28 +85,38 @@ class RunFolder:
                 f"Cannot write to {self.path}: {error.strerror}. Set --trainer.default_root_dir."
             ) from error
         with lock:
-            for leftover in self.checkpoint.parent.glob(".*.partial"):  # from a kill during a save
-                leftover.unlink()
+            for folder in (self.path, *(self.path / name for name in _FILES)):
+                for leftover in folder.glob(f".*.{'?' * 32}.partial"):  # from a kill during a write
+                    leftover.unlink()
             yield
 
-    def claim(self, settings: dict[str, Any], config_yaml: str) -> None:
-        write_text(self._claim, json.dumps({"format": FORMAT, "settings": settings}, indent=2) + "\n")
-        write_text(self.path / "config.yaml", config_yaml)
+    def claim(self, settings: Settings, config: Settings) -> None:
+        write_json(self._claim, {"format": CLAIM_FORMAT, "settings": settings})
+        write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False))
 
-    def write_results(self, **sections: dict[str, Any]) -> None:
-        """Add to the sections of ``results.json``."""
+    def with_sections(self, **sections: dict[str, Any]) -> dict[str, Any]:
+        """The results, with entries added to their sections."""
         packages = ("torch", "lightning", "open_clip_torch", "transformers")
         versions = {"eigenlens": eigenlens.__version__, "python": platform.python_version()}
-        results = {"format": FORMAT, **self.results()}
+        results = {"format": RESULTS_FORMAT, **self.results()}
         for name, section in sections.items():
             results[name] = results.get(name, {}) | section
         results.setdefault("versions", versions | {package: version(package) for package in packages})
-        write_text(self._results, json.dumps(results, indent=2) + "\n")
+        return results
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        """This marks the run as finished, so it comes last."""
+        write_json(self._results, results)
 
 
-def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    return [
-        "the data's content" if key == "data.content" else f"{key}: {old.get(key)} then, {new.get(key)} now"
-        for key in sorted(old.keys() | new.keys())
-        if old.get(key) != new.get(key)
-    ]
+CANNOT_RESUME = (
+    "It cannot be resumed or checked against the data: 0.1.0 did not record the pictures' content, and "
+    "RankVR's objective has changed since. Its weights still load, for `test`, `index` and `eigenlens.load`."
+)
+
+
+def _read(path: Path, newest: int) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    require_format(content := read_json(path), newest, path, "run's file")
+    return content

@@ -5,12 +5,12 @@ datasets:
     folder: colourways
     metrics: {R@1: val/recall@1}
 rows:
-  γ 1, σ 1, λ1 0.01, λ2 0.1, batch 128: ""
+  γ 1, σ 1, λ1 0.1, λ2 0.1, batch 128: ""
   γ 0.3: --model.weighers.gscp.init_args.gamma 0.3
   γ 3: --model.weighers.gscp.init_args.gamma 3
   σ 0.3: --model.losses.kcl.init_args.sigma 0.3
   σ 2: --model.losses.kcl.init_args.sigma 2
-  λ1 0.1: --model.losses.rank.init_args.weight 0.1
+  λ1 0.01: --model.losses.rank.init_args.weight 0.01
   λ1 1: --model.losses.rank.init_args.weight 1
   λ2 0.03: --model.losses.kcl.init_args.weight 0.03
   λ2 0.3: --model.losses.kcl.init_args.weight 0.3

@@ -1,0 +1,1 @@
+"""A parser for each public benchmark, in its official layout."""

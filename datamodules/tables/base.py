@@ -1,0 +1,241 @@
+"""What the DataModules for the user's own tables share."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from eigenlens.core.errors import require
+from eigenlens.core.files import atomic_write
+from eigenlens.core.records import Item, Question, Sample, Split, Task
+from eigenlens.datamodules.base import RetrievalData
+from eigenlens.datamodules.tables.formats import SUFFIXES
+from eigenlens.datamodules.tables.headings import Wanted, plain
+from eigenlens.datamodules.tables.rows import SPLITS, Row, as_parquet, read_rows
+from eigenlens.datamodules.tables.sources import UNSPLIT, TableSource
+from eigenlens.datamodules.tables.splitting import SHARES, split_rows
+from eigenlens.reports.spreadsheets import write_csv
+
+UNSEEN = "unseen_"
+"""The prefix of the metrics over the rows that share no picture with train."""
+
+
+class TableData(RetrievalData):
+    """One table, which is split for the user, or a folder with ``train``, ``val`` and ``test`` tables.
+
+    Copies of a picture are one picture, and every target that the table lists for a query is a right answer.
+
+    Args:
+        root: The table or the folder. From Python also a DataFrame, a Hugging Face dataset, or a dictionary
+            of them by split.
+        columns: The table's own heading for each role that it names otherwise, such as ``{"text": "title"}``.
+        images: The folder that the table's paths start from; by default the table's own.
+        encoding: That of a text file. By default it is detected.
+        split_seed: Decides how a single table is split.
+    """
+
+    required: ClassVar[tuple[str, ...]]
+    """The columns that the task needs. The first is a picture."""
+    optional: ClassVar[tuple[str, ...]] = ("group", "split")
+    subfolder = ""
+    whole_as: str | None = None
+    """Take a single table as this split, rather than splitting it."""
+
+    def __init__(
+        self,
+        root: str | Path | pd.DataFrame,
+        columns: dict[str, str] | None = None,
+        images: str | Path | None = None,
+        encoding: str | None = None,
+        split_seed: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        is_path = isinstance(root, str | Path)
+        place = Path(root).expanduser() if isinstance(root, str | Path) else Path()
+        super().__init__(root=images or (place.parent if place.is_file() else place), **kwargs)
+        require(not images or self.root.is_dir(), f"images: there is no folder {self.root}.")
+        require(split_seed >= 0, f"split_seed must be 0 or more, not {split_seed}.")
+        self.table: Any = place.absolute() if is_path else root
+        self.wanted = Wanted(self.required, self.optional, columns or {})
+        self.images, self.encoding, self.split_seed = images and self.root, encoding, split_seed
+        self.source = (
+            f"It needs a table with the columns {', '.join(self.required)}, or one each named train, val and "
+            f"test. A table is one of: {', '.join(SUFFIXES)}."
+        )
+        self._source: TableSource | None = None
+        self._rows: dict[str, list[Row]] | None = None
+        self._assigned: pd.DataFrame | None = None
+
+    def sample(self, row: Row) -> Sample:
+        raise NotImplementedError
+
+    def tasks(self, samples: list[Sample], more: list[Item], prefix: str) -> list[Task]:
+        """What is asked of some rows, whose copies are merged. ``more`` are further gallery pictures."""
+        raise NotImplementedError
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        self._rows = None  # one Python object for each row
+
+    @property
+    def tables(self) -> TableSource:
+        if self._source is None:
+            table = self.table / self.subfolder if self.subfolder else self.table
+            self._source = TableSource(table, self.encoding)
+            self.notes += [
+                f"Not read, since no split has that name: {', '.join(self._source.unread)}."
+            ] * bool(self._source.unread)
+        return self._source
+
+    def rows(self, split: str) -> list[Row]:
+        if self._rows is None:
+            self._rows = {name: [] for name in SHARES}
+            for name in self.tables.tables:
+                for row in self._read(name):
+                    self._rows[row.split].append(row)
+        return self._rows[split]
+
+    def _read(self, split: str) -> list[Row]:
+        sheets, rows = self.tables.sheets(split, self.wanted), []
+        tabs = [sheet.tab for sheet in sheets]
+        require(
+            len(sheets) == 1 or (not split and all(plain(tab) in SPLITS for tab in tabs)),
+            f"{self.tables.tables[split]} has several sheets with these columns: {', '.join(tabs)}. "
+            "Keep one, or name them train, val and test.",
+        )
+        for sheet in sheets:
+            known = split or (SPLITS[plain(sheet.tab)] if len(sheets) > 1 else UNSPLIT)
+            wanted = self.wanted._replace(
+                optional=tuple(x for x in self.optional if not known or x != "split")
+            )
+            found = list(read_rows(sheet, wanted, self.images or self.tables.folder))
+            require(found, f"{sheet.name} has no rows. Add some, or remove it.")
+            rows += [row._replace(split=known) for row in found] if known else found
+            self._note(
+                f"{sheet.name} was read as {sheet.encoding}. If that is wrong, pass --data.encoding.",
+                sheet.encoding,
+            )
+            for role, at in wanted.places(sheet.headings, sheet.name).items():
+                guessed = role not in wanted.named and plain(sheet.headings[at]) != role
+                self._note(f"The column `{sheet.headings[at]}` is taken as the {role}.", guessed)
+        if self.whole_as and not rows[0].split:
+            return [row._replace(split=self.whole_as) for row in rows]
+        return rows if rows[0].split else self._split_up(rows)
+
+    def _note(self, text: str, condition: object = True) -> None:
+        if condition and text not in self.notes:
+            self.notes.append(text)
+
+    def _split_up(self, rows: list[Row]) -> list[Row]:
+        sound = self.examine(picture for row in rows for picture in row.pictures())
+        splits, largest = split_rows(
+            rows, lambda at: sound[at].identity if at in sound else Path(at).name, self.split_seed
+        )
+        self._assigned = pd.DataFrame({"row": [row.number for row in rows], "split": pd.Categorical(splits)})
+        counts = Counter(splits)
+        for name, share in SHARES.items():
+            cause = (
+                f"{largest:,} rows are linked by groups and pictures"
+                if largest > len(rows) / 50
+                else "it is small"
+            )
+            self._note(
+                f"The {name} split has only {counts[name]:,} of the table's {len(rows):,} rows: {cause}. "
+                "To choose the splits, add a `split` column.",
+                counts[name] < share * len(rows) / 4,
+            )
+        return [Row(*row[:-1], split) for row, split in zip(rows, splits, strict=True)]
+
+    def read_train(self) -> Iterable[Sample]:
+        rows = self.rows("train")
+        require(rows or self._assigned is None, f"No row fell in train. {' '.join(self.notes[-3:])}")
+        return map(self.sample, rows)
+
+    def read_split(self, name: str) -> Split | None:
+        if not (rows := self.rows(name)):
+            return None
+        more = self.tables.gallery(name, self.images or self.tables.folder)
+        files = [*(picture for row in rows for picture in row.pictures()), *more]
+        sound, first = self.examine(files), dict[str, str]()
+        merged = {at: first.setdefault(sound[at].identity, sound[at]) for at in files if at in sound}
+        self.copies |= {at for at, kept in merged.items() if at != kept}
+        samples = [_with_pictures(self.sample(row), merged) for row in rows]
+        extra = [Item(merged.get(at, at)) for at in more]
+        tasks, protocol = self.tasks(samples, extra, ""), self.split_protocol(rows)
+        trained = self._identities("train") & set(first)
+        if trained:
+            seen = {first[identity] for identity in trained}
+            unseen = [
+                sample for sample in samples if seen.isdisjoint(x for i in sample.items() for x in i.files())
+            ]
+            protocol["overlap"] = {
+                "pictures_in_train": len(seen),
+                "rows_in_train": len(samples) - len(unseen),
+            }
+            if 0 < len(unseen) < len(samples):
+                tasks += self.tasks(unseen, extra, UNSEEN)
+        if name == "test" and (shared := self._identities("val") & set(first)):
+            protocol["overlap"] = protocol.get("overlap", {}) | {"pictures_in_val": len(shared)}
+        return Split(name, tasks, protocol)
+
+    def split_protocol(self, rows: list[Row]) -> dict[str, Any]:
+        return {"rows": len(rows)}
+
+    def _identities(self, split: str) -> set[str]:
+        if self._assigned is not None:  # splitting kept them apart
+            return set()
+        files = [picture for row in self.rows(split) for picture in row.pictures()]
+        sound = self.examine(files)
+        return {sound[at].identity for at in files if at in sound}
+
+    def location(self, run: Path) -> dict[str, Any]:
+        if isinstance(self.table, Path):
+            return {
+                "root": str(self.table.parent.resolve() / self.table.name),
+                "images": self.images and str(self.images),
+            }
+        kept = run.resolve() / "table"
+        return {
+            "root": str(kept / "rows.parquet" if UNSPLIT in self.tables.tables else kept),
+            "images": str(self.root),
+        }
+
+    def write_files(self, run: Path) -> None:
+        if self._assigned is not None:
+            write_csv(self._assigned.drop_duplicates(), run / "split.csv")
+        for split in () if isinstance(self.table, Path) else self.tables.tables:
+            with atomic_write(run / "table" / f"{split or 'rows'}.parquet") as file:
+                file.write(as_parquet(self.tables.sheets(split, self.wanted)[0], self.wanted))
+
+
+def _with_pictures(sample: Sample, pictures: Any) -> Sample:
+    return sample._replace(
+        query=sample.query.with_pictures(pictures), target=sample.target.with_pictures(pictures)
+    )
+
+
+def right_answers(samples: Sequence[Sample], by_group: bool) -> dict[Item, tuple[Item, ...]]:
+    """For each query, every target that a row lists for it, and with ``by_group`` those of their groups."""
+    members: dict[str, dict[Item, None]] = {}
+    for sample in samples:
+        if by_group and sample.group:
+            members.setdefault(sample.group, {})[sample.target] = None
+    answers: dict[Item, dict[Item, None]] = {}
+    for sample in samples:
+        answers.setdefault(sample.query, {}).update(members.get(sample.group) or {sample.target: None})
+    return {query: tuple(targets) for query, targets in answers.items()}
+
+
+def photo_to_photo(
+    samples: Sequence[Sample], gallery: list[Item], ks: tuple[int, ...], prefix: str
+) -> list[Task]:
+    """Each picture that has siblings in its group asks for any of them."""
+    asking = right_answers([sample._replace(query=sample.target) for sample in samples], by_group=True)
+    questions = [
+        Question(photo, tuple(other for other in group if other != photo), excluded=photo)
+        for photo, group in asking.items()
+        if len(group) > 1
+    ]
+    return [Task(questions, gallery, ks, f"{prefix}i2i_", among_targets=True)] if questions else []

@@ -1,0 +1,119 @@
+"""Every kind of table as headings over numbered rows of cells."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eigenlens.core.errors import InputError, cause_of, require
+from eigenlens.datamodules.tables.decoding import decode
+from eigenlens.datamodules.tables.delimited import HEADER_WITHIN, IsHeader, Rows, find_header, read_delimited
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", *WORKBOOKS)
+
+
+class Sheet(NamedTuple):
+    """A table that has not been interpreted yet. Its rows can be read once."""
+
+    name: str
+    """For messages."""
+    headings: list[str]
+    rows: Rows
+    """Numbered as a spreadsheet does, so the first under a header is 2; else by the record's place from 1."""
+    encoding: str | None = None
+    """If it was guessed."""
+    tab: str = ""
+    """Its name within a workbook."""
+
+
+def read_sheets(path: Path, is_header: IsHeader, encoding: str | None = None) -> list[Sheet]:
+    """The table in a file. Of a workbook, each sheet that has the wanted headings, or else the first."""
+    suffix = path.suffix.lower()
+    try:
+        if suffix in WORKBOOKS:
+            return _workbook(path, is_header)
+        if suffix == ".parquet":
+            return [_from_arrow(str(path), read_parquet(path))]
+        text, guessed = decode(path, encoding)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or cause_of(error)}.") from error
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return [Sheet(str(path), *_from_records(path, _json_records(path, text)), guessed)]
+    require("\0" not in text[:100], f"{path} is not a table of a known kind: {', '.join(SUFFIXES)}.")
+    return [Sheet(str(path), *read_delimited(path, text, is_header), guessed)]
+
+
+def from_memory(table: Any) -> Sheet:
+    """A pandas DataFrame, a Hugging Face dataset or an Arrow table."""
+    if isinstance(table, pd.DataFrame):
+        rows = table.astype(object).itertuples(index=False, name=None)
+        return Sheet("The DataFrame", [str(name) for name in table.columns], enumerate(rows, 1))
+    if hasattr(table, "features"):  # in Arrow, its pictures are still the bytes that were stored
+        return _from_arrow("The dataset", table.with_format("arrow")[:])
+    require(
+        isinstance(table, pa.Table),
+        f"A table is a path, a DataFrame or a Hugging Face dataset, not a {type(table).__name__}.",
+    )
+    return _from_arrow("The table", table)
+
+
+def read_parquet(path: Path) -> pa.Table:
+    try:
+        return pq.read_table(path)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+
+
+def _from_arrow(name: str, table: pa.Table) -> Sheet:
+    rows = (zip(*(x.to_pylist() for x in batch.columns), strict=True) for batch in table.to_batches(4096))
+    return Sheet(name, table.column_names, enumerate(chain.from_iterable(rows), 1))
+
+
+def _workbook(path: Path, is_header: IsHeader) -> list[Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_path(str(path))
+        tabs = {tab: book.get_sheet_by_name(tab).to_python(skip_empty_area=False) for tab in book.sheet_names}
+    except CalamineError as error:
+        raise InputError(f"{path} is not a readable workbook: {error}") from error
+    sheets = []
+    for tab, rows in tabs.items():
+        start = [[str(cell) for cell in cells] for cells in rows[:HEADER_WITHIN]] or [[]]
+        at = find_header(start, is_header)
+        name = f"{path} (sheet {tab})" if len(tabs) > 1 else str(path)
+        sheets.append(Sheet(name, start[at], enumerate(rows[at + 1 :], at + 2), tab=tab))
+    return [sheet for sheet in sheets if is_header(sheet.headings)] or sheets[:1]
+
+
+def _json_records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    """One object to a line, or in a ``.json`` file a list of them. Numbers keep their spelling."""
+
+    def parsed(piece: str, line: int | None) -> Any:
+        try:
+            return json.loads(piece, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, row {line or error.lineno}: not valid JSON ({error.msg}).") from error
+
+    if path.suffix.lower() == ".json" and text.lstrip().startswith("["):
+        return enumerate(parsed(text, None), 1)
+    return ((at, parsed(line, at)) for at, line in enumerate(text.split("\n"), 1) if line.strip())
+
+
+def _from_records(path: Path, numbered: Iterable[tuple[int, Any]]) -> tuple[list[str], Rows]:
+    records: list[tuple[int, Mapping[str, Any]]] = []
+    for number, record in numbered:
+        require(isinstance(record, dict), f"{path}, row {number}: not a JSON object.")
+        records.append((number, {name.strip().lower(): value for name, value in record.items()}))
+    headings = list(dict.fromkeys(name for _, record in records for name in record))
+
+    def cells(record: Mapping[str, Any]) -> Sequence[Any]:
+        return [record.get(name) for name in headings]
+
+    return headings, ((number, cells(record)) for number, record in records)

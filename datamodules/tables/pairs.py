@@ -1,0 +1,43 @@
+"""Image-text retrieval on the user's own tables."""
+
+from eigenlens.core.records import Item, Question, Sample, Task
+from eigenlens.datamodules.noise import PAIR
+from eigenlens.datamodules.pairs import KS, rsum
+from eigenlens.datamodules.tables.base import UNSEEN, TableData, photo_to_photo, right_answers
+from eigenlens.datamodules.tables.rows import Row
+
+
+class Pairs(TableData):
+    """The columns ``image`` and ``text``, and optionally ``group`` and ``split``.
+
+    An image may have any number of rows. The photos of one group are right answers for one another's texts,
+    and also retrieve one another.
+    """
+
+    parts = PAIR
+    required = "image", "text"
+
+    def sample(self, row: Row) -> Sample:
+        return Sample(Item(text=row.text), Item(row.image), row.number, group=row.group)
+
+    def tasks(self, samples: list[Sample], more: list[Item], prefix: str) -> list[Task]:
+        photos = right_answers(samples, by_group=True)
+        texts: dict[Item, list[Item]] = {}
+        for text, answers in photos.items():
+            for photo in answers:
+                texts.setdefault(photo, []).append(text)
+        gallery = list(dict.fromkeys([*texts, *more]))
+        asked = dict.fromkeys(
+            (sample.query, sample.target) for sample in samples
+        )  # a repeated row counts once
+        return [
+            Task([Question(text, photos[text]) for text, _ in asked], gallery, KS, f"{prefix}t2i_"),
+            Task(
+                [Question(x, tuple(texts[x])) for x in texts], list(photos), KS, f"{prefix}i2t_", reverse=True
+            ),
+            *photo_to_photo(samples, gallery, KS, prefix),
+        ]
+
+    def summarise(self, recalls: dict[str, float]) -> dict[str, float]:
+        prefixes = [prefix for prefix in ("", UNSEEN) if f"{prefix}t2i_recall@1" in recalls]
+        return recalls | {f"{prefix}rsum": rsum(recalls, prefix) for prefix in prefixes}

@@ -1,0 +1,80 @@
+"""All that a retriever may ask of a pretrained model."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from eigenlens.backbones.pixels import Pixels
+from eigenlens.backbones.tower import Tower
+from eigenlens.core.embeddings import Embeddings, Tokens
+from eigenlens.core.errors import InputError
+from eigenlens.core.settings import Configurable
+
+
+class Composer(nn.Module, ABC):
+    """Turns a reference image and an edit text into a query, and an image into a target.
+
+    A target is one vector, or also has ``tokens`` (N, L, D), of which the best match counts.
+    """
+
+    @abstractmethod
+    def query(self, image: Tokens, text: Tokens) -> Embeddings: ...
+
+    @abstractmethod
+    def target(self, image: Tokens) -> Embeddings: ...
+
+
+class Backbone(Configurable, nn.Module, ABC):
+    """A pretrained model as an image tower and a text tower.
+
+    A subclass's constructor loads the model and passes its towers on. Its own arguments should be names and
+    numbers, since a saved model is made again from them.
+
+    Args:
+        image: The image tower.
+        text: The text tower.
+        width: The length of the embeddings.
+        temperature: The τ with which the model was trained, if it is known.
+        has_tokens: Whether the towers give a feature for every patch and word, after the pooled one.
+    """
+
+    fusion: Literal["none", "composer", "joint"] = "none"
+    """``none`` is a dual encoder, whose towers each give embeddings. Otherwise the towers' outputs only mean
+    something to :attr:`composer`, or to :meth:`embed_jointly`."""
+    composer: Composer
+
+    @abstractmethod
+    def __init__(
+        self, image: Tower, text: Tower, width: int, temperature: float = 0.02, has_tokens: bool = False
+    ) -> None:
+        super().__init__()
+        self.image, self.text = image, text
+        self.width, self.temperature, self.has_tokens = width, temperature, has_tokens
+
+    @property
+    def image_width(self) -> int:
+        """The length of the image tower's features, where they are not embeddings yet."""
+        return self.width
+
+    @property
+    def pixels(self) -> Pixels | None:
+        """The image tower's preprocessing, if it takes pictures of one size."""
+        return getattr(self.image.reader, "pixels", None)
+
+    def words(self, text: str) -> list[str]:
+        """What each of the text tower's word features stands for, if it has tokens."""
+        return []
+
+    def embed_jointly(self, image: Tokens, text: Tokens) -> Tensor:
+        """One unit vector for each row, which has a picture, a text or both."""
+        raise NotImplementedError
+
+    def use_precision(self, dtype: torch.dtype) -> None:
+        """Called once it is known in which type matrices will be multiplied."""
+
+    def export(self, folder: Path, temperature: float) -> None:
+        """Write the weights as the library that they came from loads them."""
+        raise InputError(f"{type(self).__name__} has no export. OpenClip, Transformers and VLM have one.")

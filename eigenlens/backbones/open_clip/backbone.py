@@ -1,0 +1,126 @@
+"""open_clip models as two towers, each frozen, partly trained or fully trained."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from eigenlens.backbones.base import Backbone
+from eigenlens.backbones.pixels import Decode, Fit, PictureReader, Pixels
+from eigenlens.backbones.readers import TextReader
+from eigenlens.backbones.tower import Blocks, Tower, WholeTower
+from eigenlens.core.embeddings import Tokens
+from eigenlens.core.errors import require
+from eigenlens.core.files import write_json, write_weights
+
+_FITS: dict[str, Fit] = {"shortest": "crop", "longest": "pad", "squash": "squash"}
+
+
+class OpenClip(Backbone):
+    """Any open_clip model.
+
+    Args:
+        name: An architecture such as ``ViT-B-32``, or ``hf-hub:ORG/MODEL``, or ``local-dir:FOLDER``.
+        pretrained: The weights' tag, or a weights file. The last two kinds of name bring their own.
+        image_blocks: How many of the image tower's top blocks to train: 0 freezes it, ``all`` trains
+            the embeddings too.
+        text_blocks: The same for the text tower.
+        fit: How a picture gets the input's shape: ``crop``, ``pad`` (white), ``targetpad`` or ``squash``.
+            By default, as the model was trained.
+        tokens: Give a feature for every patch and word, besides the pooled one.
+        preprocess: With a weights file, the tag whose preprocessing it needs. Only where the tags differ.
+        decode: ``reduced`` decodes large JPEGs at a fraction of their size; ``full`` never does.
+
+    Example:
+        >>> backbone = OpenClip("ViT-B-16", "laion2b_s34b_b88k", image_blocks=2)
+    """
+
+    def __init__(
+        self,
+        name: str = "ViT-B-32-quickgelu",
+        pretrained: str | None = "openai",
+        image_blocks: int | Literal["all"] = 0,
+        text_blocks: int | Literal["all"] = 0,
+        fit: Fit | None = None,
+        tokens: bool = False,
+        preprocess: str | None = None,
+        decode: Decode = "reduced",
+    ) -> None:
+        from eigenlens.backbones.open_clip.loading import load  # open_clip is slow to import
+        from eigenlens.backbones.open_clip.towers import TextTransformerTower, VisionTransformerTower
+
+        model, config, tokenizer = load(name, pretrained, preprocess)
+        visual, given = model.requires_grad_(False).eval().visual, model.visual.preprocess_cfg
+        size = given["size"] if isinstance(given["size"], int) else tuple(given["size"])
+        fit = fit or _FITS[given["resize_mode"]]
+        pixels = Pixels(size, tuple(given["mean"]), tuple(given["std"]), fit, given["interpolation"], decode)
+        temperature, model.visual = math.exp(-model.logit_scale.item()), nn.Identity()
+        image: Tower
+        if VisionTransformerTower.fits(visual):
+            image = VisionTransformerTower(
+                visual, PictureReader(pixels), (config, pixels), image_blocks, tokens
+            )
+        else:
+            _require_whole(name, "image", image_blocks, tokens)
+            image = WholeTower(visual, PictureReader(pixels), (config, pixels), image_blocks == "all")
+        text: Tower
+        if TextTransformerTower.fits(model):
+            text = TextTransformerTower(model, TextReader(_Trimmed(tokenizer)), config, text_blocks, tokens)
+        else:
+            _require_whole(name, "text", text_blocks, tokens)
+            text = WholeTower(_TextEncoder(model), TextReader(tokenizer), config, text_blocks == "all")
+            for key, weight in model.named_parameters():
+                if key.startswith(("logit_", "text_decoder.")):  # the temperature, and CoCa's captioner
+                    weight.requires_grad_(False)
+        super().__init__(image, text, config["embed_dim"], temperature, tokens)
+        self._original, self.tokenizer = (config, visual, model), tokenizer
+
+    def words(self, text: str) -> list[str]:
+        ids = self.text.reader.preprocess([text]).values[0, 1:]
+        return [self.tokenizer.decode([token]).strip() for token in ids.tolist()]
+
+    def export(self, folder: Path, temperature: float) -> None:
+        """A folder for ``open_clip.create_model_and_transforms("local-dir:FOLDER")``."""
+        config, visual, rest = self._original
+        assert self.pixels is not None
+        modes, fit = {fit: mode for mode, fit in _FITS.items()}, self.pixels.fit
+        require(fit in modes, f"open_clip has no preprocessing like `fit: {fit}`.")
+        weights = rest.state_dict() | visual.state_dict(prefix="visual.")
+        weights["logit_scale"] = torch.tensor(-math.log(temperature))
+        if "init_logit_bias" in config:
+            weights["logit_bias"] = torch.tensor(0.0)
+        write_weights(folder / "open_clip_model.safetensors", weights)
+        preprocessing = visual.preprocess_cfg | {"resize_mode": modes[fit], "fill_color": 255}
+        write_json(folder / "open_clip_config.json", {"model_cfg": config, "preprocess_cfg": preprocessing})
+        if hasattr(self.tokenizer, "save_pretrained"):
+            self.tokenizer.save_pretrained(folder)
+
+
+class _Trimmed:
+    def __init__(self, tokenizer: Callable[[list[str]], Tensor]) -> None:
+        self.tokenizer = tokenizer
+
+    def __call__(self, texts: list[str]) -> Tokens:
+        ids = self.tokenizer(texts)
+        lengths = ids.argmax(dim=1) + 1  # the end token has the highest id
+        return Tokens.of(ids[:, : int(lengths.max())], lengths)
+
+
+class _TextEncoder(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.model.encode_text(ids)
+
+
+def _require_whole(name: str, side: str, blocks: Blocks, tokens: bool) -> None:
+    require(
+        blocks in (0, "all") and not tokens,
+        f"The {side} tower of {name} is not open_clip's plain transformer, so it can only be used whole: "
+        f"set {side}_blocks to 0 or all, and tokens to false.",
+    )

@@ -1,0 +1,89 @@
+"""open_clip's encoders, cut into a frozen stem and a trained top."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import open_clip
+import torch
+from open_clip.transformer import ResidualAttentionBlock, VisionTransformer
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from eigenlens.backbones.open_clip.blocks import run_blocks
+from eigenlens.backbones.readers import Reader
+from eigenlens.backbones.tower import Blocks, BlockTower
+from eigenlens.core.embeddings import Tokens
+
+
+class VisionTransformerTower(BlockTower):
+    """CLIP's ViT. With ``tokens``, one feature per patch follows the pooled one."""
+
+    def __init__(self, model: Any, reader: Reader, settings: object, trained: Blocks, tokens: bool) -> None:
+        head = model.ln_post, model.proj
+        super().__init__(model, model.transformer.resblocks, head, reader, settings, trained, tokens)
+
+    @staticmethod
+    def fits(model: Any) -> bool:
+        plain = type(model) is VisionTransformer and model.attn_pool is None and model.pool_type == "tok"
+        return plain and model.proj is not None and _has_plain_blocks(model)
+
+    def embed(self, raw: Tokens) -> Tokens:
+        return Tokens.of(self.model._embeds(raw.values))
+
+    def run(self, blocks: Sequence[Any], hidden: Tokens) -> Tokens:
+        return hidden._replace(values=run_blocks(blocks, hidden, causal=False))
+
+    def finish(self, blocks: Sequence[Any], hidden: Tokens) -> Tokens:
+        hidden = self.run(blocks[:-1], hidden)
+        x = run_blocks(blocks[-1:], hidden, causal=False, keep=torch.zeros_like(hidden.lengths))
+        if self.tokens:
+            x = torch.cat([x, _value_path(blocks[-1], hidden.values[:, 1:])], dim=1)
+        return Tokens.of(self.model.ln_post(x) @ self.model.proj)
+
+
+class TextTransformerTower(BlockTower):
+    """CLIP's causal text encoder, run up to each text's own length, which is exact.
+
+    With ``tokens``, the words and the end token follow the pooled feature.
+    """
+
+    def __init__(self, model: Any, reader: Reader, settings: object, trained: Blocks, tokens: bool) -> None:
+        del model.logit_scale, model.logit_bias  # the module has its own temperature
+        head = model.ln_final, model.text_projection
+        super().__init__(model, model.transformer.resblocks, head, reader, settings, trained, tokens)
+
+    @staticmethod
+    def fits(model: Any) -> bool:
+        plain = type(model) is open_clip.CLIP and model.text_pool_type == "argmax"
+        causal = plain and model.attn_mask is not None
+        return causal and isinstance(model.text_projection, nn.Parameter) and _has_plain_blocks(model)
+
+    def embed(self, raw: Tokens) -> Tokens:
+        positions = self.model.positional_embedding[: raw.values.shape[1]]
+        return raw._replace(values=self.model.token_embedding(raw.values) + positions)
+
+    def run(self, blocks: Sequence[Any], hidden: Tokens) -> Tokens:
+        return hidden._replace(values=run_blocks(blocks, hidden, causal=True))
+
+    def finish(self, blocks: Sequence[Any], hidden: Tokens) -> Tokens:
+        last = hidden.lengths - 1
+        x = run_blocks(blocks, hidden, causal=True, keep=None if self.tokens else last)
+        x = self.model.ln_final(x) @ self.model.text_projection
+        if not self.tokens:
+            return Tokens.of(x)
+        pooled = x[torch.arange(len(x), device=x.device), last]
+        return hidden._replace(values=torch.cat([pooled[:, None], x[:, 1:]], dim=1))
+
+
+def _has_plain_blocks(model: Any) -> bool:
+    return all(type(block) is ResidualAttentionBlock for block in model.transformer.resblocks)
+
+
+def _value_path(block: Any, patches: Tensor) -> Tensor:
+    """What each patch offers the pooled token in the last block.
+
+    CLIP never trains the last block's patch outputs, but it does train these, so they match words better.
+    """
+    attention, width = block.attn, patches.shape[-1]
+    values = linear(block.ln_1(patches), attention.in_proj_weight[-width:], attention.in_proj_bias[-width:])
+    return attention.out_proj(values)

@@ -1,0 +1,93 @@
+"""The commands' arguments and their help."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from eigenlens import __version__
+
+LIGHTNING = {
+    "fit": "train, resuming if the run was interrupted, then evaluate",
+    "validate": "evaluate on the val split",
+    "test": "evaluate on the held-out split; without --ckpt_path, the untrained model",
+    "predict": "write the top results of each test query, or CIRR's submission files",
+}
+"""Their arguments follow from the classes in the config, so they are parsed later."""
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(
+        prog="eigenlens",
+        description="Train multimodal retrieval models on imperfect data.",
+        epilog="Start with: eigenlens fit TABLE, or eigenlens fit --config experiments/scenes_rankvr.yaml",
+    )
+    top.add_argument("--version", action="version", version=__version__)
+    commands = top.add_subparsers(required=True, metavar="COMMAND", dest="command")
+    for name, summary in LIGHTNING.items():
+        commands.add_parser(name, help=summary)
+
+    def writing(name: str, summary: str, epilog: str | None = None) -> ArgumentParser:
+        command = commands.add_parser(name, help=summary, epilog=epilog, allow_abbrev=False)
+        command.add_argument(
+            "--overwrite", action="store_true", help="replace files that are not ours, or were edited"
+        )
+        return command
+
+    def with_model(name: str, summary: str) -> ArgumentParser:
+        command = writing(
+            name, summary, "It also takes --model.backbone.name or --data.root for files that have moved."
+        )
+        command.add_argument("--trainer.precision", dest="precision", help="32, bf16 or 16")
+        command.add_argument("--trainer.accelerator", dest="device", help="such as cpu or cuda")
+        command.add_argument(
+            "--trust_checkpoint",
+            dest="trust",
+            action="store_true",
+            help="run outside code that the model names",
+        )
+        return command
+
+    table = writing(
+        "table",
+        "run a grid of experiments and write the table",
+        "Any other argument, such as --trainer.max_epochs 5, goes to every run.",
+    )
+    table.add_argument("spec", help="a table spec, such as experiments/tables/scenes.yaml")
+    table.add_argument("--data", type=Path, default=Path("data"), help="the folder that holds the datasets")
+    table.add_argument("--out", type=Path, help="where to write (default: runs/tables/SPEC)")
+    table.add_argument("--jobs", type=int, help="how many runs at once")
+    table.add_argument("--seeds", type=int, nargs="+", help="instead of the spec's seeds")
+
+    writing("scenes", "write the built-in dataset").add_argument(
+        "folder", type=Path, help="a new or empty folder"
+    )
+
+    audit = with_model("audit", "rank a run's training rows by how likely they are wrong")
+    audit.add_argument("run", type=Path, metavar="RUN", help="a run folder")
+    audit.add_argument("--out", metavar="DIR", help="where to write (default: the run folder)")
+
+    index = with_model("index", "embed a folder of pictures, or what changed in it")
+    index.add_argument(
+        "run", metavar="RUN", help="a run folder, a checkpoint, a saved model or a backbone's name"
+    )
+    index.add_argument("images", metavar="IMAGES", help="a folder; its subfolders count too")
+    index.add_argument("--out", required=True, metavar="INDEX", help="the index's folder")
+    index.add_argument("--text", help="for an MMEB model, the instruction that goes with each picture")
+    index.add_argument("--skip_unreadable", action="store_true", help="leave out broken pictures")
+
+    search = with_model("search", "find the best pictures in an index")
+    search.add_argument("index", metavar="INDEX")
+    search.add_argument("--image", metavar="FILE")
+    search.add_argument("--text")
+    search.add_argument("--sketch", metavar="FILE")
+    search.add_argument("--top", type=int, default=10, help="how many results (default: 10)")
+    search.add_argument("--json", action="store_true", help="print a list of {path, score}")
+    search.add_argument("--html", metavar="FILE", help="also write a page with the pictures")
+    search.add_argument("--run", metavar="RUN", help="where the run is now, if it has moved")
+    search.add_argument("--images", metavar="DIR", help="where the pictures are now, if they have moved")
+
+    export = with_model("export", "write an index's embeddings, or a run's weights, for other tools")
+    export.add_argument("source", type=Path, metavar="INDEX|RUN")
+    export.add_argument(
+        "--out", required=True, help="for an index a .npy or .parquet file; for a run a folder"
+    )
+    return top

@@ -1,0 +1,41 @@
+"""Defaults that depend on the machine."""
+
+from pathlib import Path
+
+import torch
+
+from eigenlens.core.errors import InputError, require
+
+DTYPES = {"32-true": torch.float32, "16-mixed": torch.float16, "bf16-mixed": torch.bfloat16}
+"""Lightning's precisions, and the type in which each multiplies matrices."""
+_SHORT = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
+
+
+def choose_precision(asked: object = None, accelerator: object = "auto") -> str:
+    """By default, mixed precision where the hardware has instructions for it; elsewhere it is slower."""
+    if asked is not None:
+        precision = _SHORT.get(str(asked), str(asked))
+        require(precision in DTYPES, f"trainer.precision must be one of {', '.join(DTYPES)}, not {asked}.")
+        return precision
+    if accelerator != "cpu" and torch.cuda.is_available():
+        return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+    return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
+
+
+def choose_device(asked: str | torch.device | None = None) -> torch.device:
+    """A device as torch names it, or an accelerator as Lightning does. By default a GPU, if there is one."""
+    if asked in (None, "auto"):
+        asked = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device("cuda" if asked == "gpu" else str(asked))
+    except RuntimeError as error:
+        raise InputError(f"There is no device {asked}. Name cpu, cuda or another of torch's.") from error
+    require(device.type != "cuda" or torch.cuda.is_available(), "torch finds no GPU that it can use.")
+    return device
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    idle = device.type == "cpu" and not torch.cuda.is_available() and Path("/dev/nvidia0").exists()
+    return device.type.upper() + " (this machine has an NVIDIA GPU, but torch cannot use it)" * idle

@@ -1,0 +1,223 @@
+"""The training set as arrays, so that no process holds a Python object for each row."""
+
+import os
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eigenlens.core.files import bytes_digest
+from eigenlens.core.pictures import Picture, file_identity
+from eigenlens.core.records import Item, Regions, Sample, Side, Sketch
+
+COLUMNS = {"image": [0], "text": [1], "regions": [2, 3], "sketch": [4, 5], None: list(range(6))}
+"""An item is six integers. These hold each of its fields, or all of it. -1 is an absent value."""
+_PICTURES = COLUMNS["image"] + COLUMNS["sketch"][:1]
+_BLOCK = 4096
+
+
+class _Pool(dict[Any, int]):
+    """Numbers the values that it is asked for."""
+
+    def __missing__(self, value: Any) -> int:
+        if value is None:
+            return -1
+        self[value] = len(self)
+        return self[value]
+
+
+@dataclass(frozen=True, eq=False)
+class Samples(Sequence[Sample]):
+    """A sequence of :class:`Sample`. Make one with :meth:`of`."""
+
+    query: np.ndarray
+    """(N, 6) places in ``pictures``, ``texts`` and ``region_files``: see ``COLUMNS``."""
+    target: np.ndarray
+    row: np.ndarray
+    subset: np.ndarray
+    group: np.ndarray
+    """Like ``subset``, places in ``texts``, where 0 is the empty one."""
+    labels: pa.LargeListArray
+    negatives: pa.LargeListArray
+    """Six integers for each hard negative."""
+    texts: pa.Array
+    pictures: pa.RecordBatch
+    """The address, identity and content of each."""
+    region_files: list[str]
+
+    @classmethod
+    def of(cls, samples: Iterable[Sample]) -> Self:
+        texts, pictures, files = _Pool({"": 0}), _Pool(), _Pool()
+
+        def codes(item: Item) -> tuple[int, ...]:
+            image, text, regions, sketch = item
+            stored = (files[regions.file], regions.row) if regions else (-1, -1)
+            drawn = (pictures[sketch.file], sketch.traced) if sketch else (-1, -1)
+            return pictures[image], texts[text], *stored, *drawn
+
+        fixed, labels, negatives, ends = array("i"), array("i"), array("i"), array("q", [0, 0])
+        for query, target, row, tags, wrong, subset, group in samples:
+            fixed.extend((*codes(query), *codes(target), row, texts[subset], texts[group]))
+            labels.extend([texts[tag] for tag in tags])
+            negatives.extend([code for item in wrong for code in codes(item)])
+            ends.extend((len(labels), len(negatives)))
+        table, offsets = np.array(fixed, np.int32).reshape(-1, 15), np.array(ends).reshape(-1, 2).T
+        return cls(
+            table[:, :6],
+            table[:, 6:12],
+            table[:, 12],
+            table[:, 13],
+            table[:, 14],
+            pa.LargeListArray.from_arrays(offsets[0], np.array(labels, np.int32)),
+            pa.LargeListArray.from_arrays(offsets[1], np.array(negatives, np.int32)),
+            pa.array([text.encode(errors="replace") for text in texts], pa.large_string()),
+            _picture_table(list(pictures)),
+            list(files),
+        )
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, at: Any) -> Any:
+        rows = range(len(self))[at]
+        return self.take(np.array(rows, int)) if isinstance(rows, range) else self.take(np.array([rows]))[0]
+
+    def __iter__(self) -> Iterator[Sample]:
+        for start in range(0, len(self), _BLOCK):
+            yield from self[start : start + _BLOCK]
+
+    def take(self, rows: np.ndarray) -> list[Sample]:
+        """Many rows at once, which is much faster than one by one."""
+        wrong, tags = self.negatives.take(rows), self.labels.take(rows)
+        negatives = iter(self._items(wrong.flatten().to_numpy().reshape(-1, 6)))
+        labels = iter(self._texts(tags.flatten().to_numpy()))
+        columns = (
+            self._items(self.query[rows]),
+            self._items(self.target[rows]),
+            self.row[rows].tolist(),
+            [tuple([next(labels) for _ in range(count)]) for count in tags.value_lengths().to_pylist()],
+            [
+                tuple([next(negatives) for _ in range(size // 6)])
+                for size in wrong.value_lengths().to_pylist()
+            ],
+            self._texts(self.subset[rows]),
+            self._texts(self.group[rows]),
+        )
+        return list(map(Sample._make, zip(*columns, strict=True)))
+
+    def distinct(self, side: Side) -> Iterator[Item]:
+        """Each query once, or each target and hard negative."""
+        codes = self.query if side == "query" else np.concatenate([self.target, self._negative_codes()])
+        codes = codes[np.sort(np.unique(number_rows(codes), return_index=True)[1])]
+        for start in range(0, len(codes), _BLOCK):
+            yield from self._items(codes[start : start + _BLOCK])
+
+    def contents(self, side: Side, field: str | None = None) -> np.ndarray:
+        """A number from 0 for each row, equal where that side, or that field of it, is. Copies are equal."""
+        identities, addresses = self.pictures["identity"].cast(pa.large_binary()), self.pictures["address"]
+        known = pc.if_else(pc.equal(pc.binary_length(identities), 0), addresses, identities)
+        first = np.append(known.dictionary_encode().indices.to_numpy(), -1)
+        codes = getattr(self, side).copy()
+        codes[:, _PICTURES] = first[codes[:, _PICTURES]]
+        return number_rows(codes[:, COLUMNS[field]])
+
+    def siblings(self) -> np.ndarray:
+        """For each row, whether its group has a target with another picture."""
+        pairs = np.unique(self.group.astype(np.int64) << 32 | self.contents("target"))
+        return (np.bincount(pairs >> 32)[self.group] > 1) & (self.group > 0)
+
+    def where(self, kept: np.ndarray) -> Self:
+        """The rows at which ``kept`` is true."""
+        fixed = {name: getattr(self, name)[kept] for name in ("query", "target", "row", "subset", "group")}
+        return replace(self, **fixed, labels=self.labels.filter(kept), negatives=self.negatives.filter(kept))
+
+    def addresses(self) -> list[str]:
+        """Every picture that was among the samples when they were made."""
+        return self._pictures(np.arange(len(self.pictures)))
+
+    def with_pictures(self, pictures: Mapping[str, Picture]) -> Self:
+        """The same samples, with each address that ``pictures`` has replaced by that picture."""
+        return replace(self, pictures=_picture_table([pictures.get(at, at) for at in self.addresses()]))
+
+    def uses(self, pictures: np.ndarray) -> np.ndarray:
+        """For each row, whether it has any of the pictures at these places in :meth:`addresses`."""
+        own = np.hstack([self.query[:, _PICTURES], self.target[:, _PICTURES]])
+        found = np.asarray(np.isin(own, pictures).any(axis=1))
+        owners = self.negatives.value_parent_indices().to_numpy()[::6]
+        found[owners[np.isin(self._negative_codes()[:, _PICTURES], pictures).any(axis=1)]] = True
+        return found
+
+    def digest(self) -> str:
+        """A hash of all that training sees. Where the files are plays no part."""
+        arrays = [self.query, self.target, self.subset, self.group]
+        for lists in (self.labels, self.negatives):
+            arrays += [lists.value_lengths().to_numpy(), lists.flatten().to_numpy()]
+        texts = [
+            buffer for column in (self.texts, self.pictures["identity"]) for buffer in column.buffers()[1:]
+        ]
+        files = [file_identity(path).encode() for path in self.region_files]
+        return bytes_digest(
+            [*(np.ascontiguousarray(x).ravel() for x in arrays), *filter(None, texts), *files]
+        )
+
+    def _negative_codes(self) -> np.ndarray:
+        return self.negatives.flatten().to_numpy().reshape(-1, 6)
+
+    def _texts(self, codes: np.ndarray) -> list[Any]:
+        return self.texts.take(pa.array(codes, mask=codes < 0)).to_pylist()
+
+    def _pictures(self, codes: np.ndarray) -> list[Any]:
+        if not (codes >= 0).any():
+            return [None] * len(codes)
+        columns = (
+            column.to_pylist() for column in self.pictures.take(pa.array(codes, mask=codes < 0)).columns
+        )
+        return [
+            address and (Picture(os.fsdecode(address), found, content) if found else os.fsdecode(address))
+            for address, found, content in zip(*columns, strict=True)
+        ]
+
+    def _items(self, codes: np.ndarray) -> list[Item]:
+        images, texts, drawn = (
+            self._pictures(codes[:, 0]),
+            self._texts(codes[:, 1]),
+            self._pictures(codes[:, 4]),
+        )
+        return [
+            Item(
+                image,
+                text,
+                Regions(self.region_files[file], row) if file >= 0 else None,
+                sketch and Sketch(sketch, bool(traced)),
+            )
+            for image, text, sketch, (_, _, file, row, _, traced) in zip(
+                images, texts, drawn, codes.tolist(), strict=True
+            )
+        ]
+
+
+def number_rows(codes: np.ndarray) -> np.ndarray:
+    """One integer for each row of an integer array, equal where the rows are."""
+    numbers = np.zeros(len(codes), np.int64)
+    for column in codes.T:
+        if len(column) and column.min() != column.max():
+            numbers = np.unique(numbers << 32 | (column + 1), return_inverse=True)[1]
+    return numbers
+
+
+def _picture_table(pictures: list[str]) -> pa.RecordBatch:
+    return pa.record_batch(
+        {
+            "address": pa.array([os.fsencode(picture) for picture in pictures], pa.large_binary()),
+            "identity": pa.array(
+                [getattr(picture, "identity", "") for picture in pictures], pa.large_string()
+            ),
+            "content": pa.array(
+                [getattr(picture, "content", None) for picture in pictures], pa.large_binary()
+            ),
+        }
+    )

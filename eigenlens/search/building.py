@@ -1,0 +1,101 @@
+"""Embedding some pictures into a gallery, without encoding again what is known."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from eigenlens.core import pictures
+from eigenlens.core.embeddings import Embeddings
+from eigenlens.core.errors import first_few, require
+from eigenlens.core.files import File
+from eigenlens.core.images import find_images
+from eigenlens.core.pictures import Picture
+from eigenlens.core.progress import note
+from eigenlens.core.records import Item
+from eigenlens.models import Retriever
+from eigenlens.search.gallery import Gallery
+from eigenlens.storage import format1
+
+
+class Found(NamedTuple):
+    """The pictures to index."""
+
+    pictures: dict[str, Picture]
+    folder: Path | None
+    """If they are all that a folder holds."""
+
+
+class Changes(NamedTuple):
+    """What one call did to an index, in pictures."""
+
+    encoded: int = 0
+    """New to the index, or changed. Copies count once."""
+    dropped: int = 0
+    """Gone from the indexed folder, or now somewhere else."""
+    skipped: int = 0
+    """Unreadable."""
+
+
+def find(images: File | Iterable[File], skip_unreadable: bool) -> tuple[Found, int]:
+    """The readable pictures of a folder or a list, and the number of the others."""
+    folder = Path(images).expanduser().resolve() if isinstance(images, File) else None
+    paths = find_images(folder) if folder else list(dict.fromkeys(map(pictures.address_of, images)))  # type: ignore[arg-type]
+    require(paths, f"There are no pictures in {images if folder else 'the list'}.")
+    require(
+        not any(isinstance(path, Picture) for path in paths), "An index lists files. Save the pictures first."
+    )
+    sound, faults = pictures.examine(paths)
+    listing = f"{len(faults):,} of {len(paths):,} pictures cannot be read:\n"
+    listing += first_few([f"{path}: {cause}" for path, cause in faults.items()])
+    require(
+        not faults or (skip_unreadable and sound),
+        f"{listing}\nRestore or remove them, or pass --skip_unreadable.",
+    )
+    if faults:
+        note(listing)
+    return Found({path: sound[path] for path in paths if path in sound}, folder), len(faults)
+
+
+def embed(
+    model: Retriever, found: Found, text: str | None, old: Gallery | None
+) -> tuple[list[str], list[str], Embeddings, Changes]:
+    """The paths, identities and embeddings of ``found``, with whatever ``old`` has from elsewhere."""
+    identities = {path: f"{picture.identity}|{text}" for path, picture in found.pictures.items()}
+    known = {identity: row for row, identity in enumerate(_identities(old, identities, text))}
+    kept = _from_elsewhere(old, found, set(identities.values())) if old else {}
+    new = {identity: found.pictures[path] for path, identity in identities.items() if identity not in known}
+    parts, count = ([old.embeddings], len(old.paths)) if old else ([], 0)
+    if new:
+        model.open_cache("target")
+        items = [
+            model.gallery_item(picture) if text is None else Item(picture, text) for picture in new.values()
+        ]
+        parts.append(model.embed("target", items, 64, to_cpu=True))
+        known |= {identity: count + at for at, identity in enumerate(new)}
+    rows = [*kept.values(), *(known[identity] for identity in identities.values())]
+    paths = [*kept, *identities]
+    listed = [*(old.identities[row] for row in kept.values() if old), *identities.values()]
+    dropped = len(set(old.paths) - set(paths)) if old else 0
+    return paths, listed, Embeddings.cat(parts)[torch.tensor(rows)], Changes(len(new), dropped)
+
+
+def _identities(old: Gallery | None, now: Mapping[str, str], text: str | None) -> list[str]:
+    if old is None or not isinstance(old.model, str):
+        return old.identities if old else []
+    return [
+        now[path] if path in now and format1.unchanged_since_indexed(path, recorded, text) else recorded
+        for path, recorded in zip(old.paths, old.identities, strict=True)
+    ]
+
+
+def _from_elsewhere(old: Gallery, found: Found, identities: set[str]) -> dict[str, int]:
+    """The rows that this call says nothing about. They stay even if their disk is not mounted now."""
+    return {
+        path: row
+        for row, (path, identity) in enumerate(zip(old.paths, old.identities, strict=True))
+        if path not in found.pictures
+        and not (found.folder and Path(path).is_relative_to(found.folder))
+        and (identity not in identities or Path(path).exists())
+    }

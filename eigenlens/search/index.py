@@ -1,0 +1,224 @@
+"""``eigenlens index`` and ``eigenlens search``: pictures embedded once and queried often."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+
+from eigenlens.core.errors import require
+from eigenlens.core.files import File, file_digest
+from eigenlens.core.outputs import replacing
+from eigenlens.core.pictures import Source, identity
+from eigenlens.core.progress import note
+from eigenlens.core.records import Item
+from eigenlens.models import Retriever
+from eigenlens.models.inputs import Pictures, Texts
+from eigenlens.models.saving import SETTINGS
+from eigenlens.search import building
+from eigenlens.search.gallery import FILE, Gallery, describe
+from eigenlens.storage import load
+from eigenlens.storage.checkpoints import LAST
+from eigenlens.storage.loading import is_stored
+
+Model = str | os.PathLike[str] | Retriever
+_OWN_MODEL = "model"
+_SCORES = 2**24  # held at once
+
+
+class Hit(NamedTuple):
+    path: str
+    score: float
+
+
+class Index:
+    """Pictures to search with the model that embedded them. Get one from :meth:`build` or :meth:`open`.
+
+    Attributes:
+        model: That model.
+        paths: The pictures.
+        changes: What :meth:`build` did.
+
+    Example:
+        >>> index = Index.build("runs/mine", "photos", "photos.index")
+        >>> index.search(text="a red shoe", top=3)
+    """
+
+    def __init__(self, model: Retriever, gallery: Gallery, changes: building.Changes | None = None) -> None:
+        self.model, self.paths, self.changes = model, gallery.paths, changes or building.Changes()
+        self._gallery, self._noted = gallery, False
+        self._embeddings = gallery.embeddings.map(lambda tensor: tensor.to(model.device))
+
+    @classmethod
+    def open(cls, folder: File, run: Model | None = None, images: File | None = None, **options: Any) -> Self:
+        """Open an index.
+
+        Args:
+            folder: Where it is.
+            run: Where its model is now, if that has moved.
+            images: Where its pictures are now, if they have moved.
+            **options: Those of ``eigenlens.load``.
+        """
+        gallery = Gallery.read(Path(folder))
+        recorded = gallery.source or Path(folder, _OWN_MODEL)
+        require(
+            run or Path(recorded).exists(),
+            f"{folder} was built by {recorded}, which is gone. Pass its new place with --run.",
+        )
+        model, source = _model(run or recorded, options)
+        _require_builder(gallery, model, source, options, folder)
+        return cls(model, gallery.moved_to(Path(images).expanduser().resolve()) if images else gallery)
+
+    @classmethod
+    def build(
+        cls,
+        run: Model,
+        images: File | Iterable[File],
+        out: File,
+        skip_unreadable: bool = False,
+        text: str | None = None,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> Self:
+        """Start an index or add to one. Neither what it has nor what training cached is encoded again.
+
+        Args:
+            run: What ``eigenlens.load`` takes, or a retriever. One that is not stored is saved in the index.
+            images: A folder, with its subfolders, or a list of files.
+            out: The index's folder.
+            skip_unreadable: Leave out broken pictures.
+            text: For a model trained on MMEB, the instruction that goes with each picture.
+            overwrite: Start afresh, whatever index ``out`` holds.
+            **options: Those of ``eigenlens.load``.
+        """
+        out = Path(out)
+        require(not out.is_file(), f"{out} is a file. An index is a folder.")
+        found, skipped = building.find(images, skip_unreadable)
+        old = Gallery.read(out) if (out / FILE).exists() and not overwrite else None
+        model, source = _model(run, options)
+        require("image" in model.towers("target"), "This model does not read pictures.")
+        require(
+            text is None or "text" in model.towers("target"), "This model reads no text beside a picture."
+        )
+        if old:
+            _require_builder(old, model, source, options, out)
+        paths, identities, embeddings, changes = building.embed(model, found, text, old)
+        del old  # some systems cannot replace a file that is still mapped
+        if not source:
+            model.save(out / _OWN_MODEL, overwrite)
+        (gallery := Gallery(source, describe(model), paths, identities, embeddings)).write(out)
+        return cls(model, gallery, changes._replace(skipped=skipped))
+
+    def embed(
+        self, image: Source | None = None, text: str | None = None, sketch: Source | None = None
+    ) -> np.ndarray:
+        """A query's unit vector, to search exported embeddings by inner product."""
+        return self.model.encode_queries(text, image, sketch)[0]
+
+    def search(
+        self,
+        image: Source | None = None,
+        text: str | None = None,
+        sketch: Source | None = None,
+        top: int = 10,
+        html: File | None = None,
+        overwrite: bool = False,
+    ) -> list[Hit]:
+        """The best pictures, ranked as in evaluation. The query's own picture is never among them.
+
+        A picture is a path, bytes or a PIL image. With ``html``, the results are also written to that file as
+        a page; ``overwrite`` lets it replace a file that is not an earlier such page.
+        """
+        found = self.search_many(image, text, sketch, top)
+        require(len(found) == 1, "`search` takes one query. Pass lists to `search_many`.")
+        if html:
+            from eigenlens.reports.pages import write_page
+
+            (query,), results = (
+                self.model.queries(text, image, sketch)[1],
+                [(Item(at), x) for at, x in found[0]],
+            )
+            with replacing([Path(html)], overwrite):
+                write_page(
+                    "search.html",
+                    Path(html),
+                    title="Search",
+                    query=query,
+                    results=results,
+                    root=self._gallery.root,
+                )
+        return found[0]
+
+    def search_many(
+        self, image: Pictures = None, text: Texts = None, sketch: Pictures = None, top: int = 10
+    ) -> list[list[Hit]]:
+        """:meth:`search` for lists of queries, as ``Retriever.encode_queries`` takes them."""
+        require(top >= 1, f"top must be 1 or more, not {top}.")
+        (side, queries), hits = self.model.queries(text, image, sketch), []
+        size = max(1, _SCORES // len(self.paths))
+        for start in range(0, len(queries), size):
+            asked = self.model.embed(side, some := queries[start : start + size])
+            with self.model.inferring():
+                if side == "query":
+                    scores = self.model.rank_scores(asked, self._embeddings)
+                else:
+                    scores = asked.vectors @ self._embeddings.vectors.T
+            require(scores.isfinite().all(), "The model's scores are not finite.")
+            hits += [self._best(row, query.image, top) for row, query in zip(scores, some, strict=True)]
+        self._note_if_stale([row for rows in hits for row, _ in rows][:top])
+        return [[Hit(self.paths[row], score) for row, score in rows] for rows in hits]
+
+    def _best(self, scores: torch.Tensor, own: str | None, top: int) -> list[tuple[int, float]]:
+        def is_own(row: int) -> bool:
+            if not own:
+                return False
+            same = self._gallery.identities[row].startswith(identity(own))
+            return same or os.path.realpath(self.paths[row]) == os.path.realpath(own)
+
+        count = top + 1
+        while True:  # the picture may have any number of copies
+            values, rows = scores.topk(min(count, len(scores)))
+            best = [
+                (row, x) for row, x in zip(rows.tolist(), values.tolist(), strict=True) if not is_own(row)
+            ]
+            if len(best) >= top or count >= len(scores):
+                return best[:top]
+            count *= 4
+
+    def _note_if_stale(self, rows: list[int]) -> None:
+        """Once, since an index may well be searched on a machine that lacks the pictures."""
+        for row in () if self._noted else rows:
+            path, recorded = self.paths[row], self._gallery.identities[row].partition("|")[0]
+            if not Path(path).is_file():
+                advice = "is gone. If the pictures have moved, pass their new folder with --images"
+            elif recorded != path and len(recorded) == 32 and file_digest(path) != recorded:
+                advice = "has changed since it was indexed. Index its folder again"
+            else:
+                continue
+            note(f"{path} {advice}.")
+            self._noted = True
+            return
+
+
+def _model(run: Model, options: Mapping[str, Any]) -> tuple[Retriever, str]:
+    """The model, and where it is stored, if it is."""
+    if isinstance(run, Retriever):
+        require(not options, f"{', '.join(options)} cannot be applied to a model that is loaded already.")
+        return run, ""
+    model, path = load(run, **options), Path(run).resolve()
+    if not is_stored(run):
+        return model, ""
+    return model, str(path / LAST if path.is_dir() and not (path / SETTINGS).is_file() else path)
+
+
+def _require_builder(
+    gallery: Gallery, model: Retriever, source: str, options: Mapping[str, Any], folder: File
+) -> None:
+    differences = gallery.differences(model, source, options.get("changes") or {})
+    require(
+        not differences,
+        f"{folder} was built by another model, which differs in: {', '.join(differences[:5])}.\n"
+        "Name the run that built it, or index into a new folder or with --overwrite.",
+    )
