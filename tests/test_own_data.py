@@ -86,7 +86,7 @@ def test_a_split_keeps_groups_and_copies_together_and_other_rows_do_not_move_it(
     rng = np.random.default_rng(seed)
 
     def rows(count):  # "7.0" and "7.1" are copies
-        pictures = rng.integers(2000, size=count)
+        pictures = rng.integers(2000, size=count).tolist()
         return [Row(0, f"{at}.{rng.integers(2)}", group=f"g{at // 3}" * (at < 999)) for at in pictures]
 
     def split(some, seed=seed):
@@ -150,8 +150,9 @@ def test_a_groups_photos_are_never_negatives_and_each_row_gets_a_sibling(shop, t
 def test_photo_to_photo_is_trained(run, shop):
     for split in ("train", "test"):
         shop.to_csv(f"{split}.csv", index=False)
-    flags = ["--data.root", ".", "--trainer.max_epochs", 8, "--model.recipe.lr", 0.01, "--model.dropout", 0]
-    alone = ["--model.losses", "{photos: {class_path: PhotoToPhoto}}", "--model.temperature", 0.1]
+    flags = ["--data.root", ".", "--trainer.max_epochs", 25, "--data.batch_size", 60, "--model.dropout", 0]
+    flags += ["--model.recipe", "{lr: 0.003, average: 0}", "--trainer.limit_val_batches", 0]
+    alone = ["--model.losses", "{photos: {class_path: PhotoToPhoto}}", "--model.temperature", 0.02]
     before, after = (
         results(run.experiment("pairs", *flags, *alone * (command == "fit"), command=command))["metrics"][
             "test/i2i_recall@10"
