@@ -33,7 +33,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# With DATA=DIR: CIRR and FashionIQ from DIR/cirr and DIR/fashion-iq. Without: the built-in Scenes.
+# With DATA=DIR: whichever of DIR/cirr, DIR/fashion-iq and DIR/shoes are there. Without: the built-in Scenes.
 reproduce-table1: $(INSTALLED)
 	$(if $(TABLE1),,$(error BACKBONE must be blip2 or clip))
 	$(BIN)/eigenlens table experiments/tables/$(TABLE1).yaml $(if $(DATA),--data "$(DATA)") $(ARGS)

@@ -26,7 +26,7 @@ CASES = {
         "maths": "leave_one_out recall noise",
         "vlm": "lora_step large_batch",
         "sources": "clip_step",
-        "scale": "ten_times_the_rows a_million_vectors coco_5k sparse_graph search",
+        "scale": "ten_times_the_rows a_million_rows a_million_vectors coco_5k sparse_graph search",
         "commands": "commands",
     }.items()
     for name in names.split()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,10 @@ from benchmarks.measuring import (
     whole_command,
 )
 from eigenlens.core.embeddings import Embeddings
+from eigenlens.core.files import bytes_digest
+from eigenlens.core.pictures import Picture
 from eigenlens.core.records import Item, Question, Side, Split, Task
+from eigenlens.datamodules import Pairs
 from eigenlens.datamodules.scenes import write_scenes
 from eigenlens.evaluation.ranking import Embedded, Ranking
 from eigenlens.models import PairGraph
@@ -65,6 +69,28 @@ def ten_times_the_rows(data: Path, scratch: Path) -> Iterator[Line]:
         )
     work = f"`fit`, tiny backbone, 2 epochs, cold cache: {10 * len(table):,} rows against {len(table):,}"
     yield limit(work, f"{measured[1]} against {measured[0]}", "at most 10×")
+
+
+def _read_a_million(table: Path) -> Measured:
+    def by_name(addresses: list[str]) -> tuple[dict[str, Picture], dict[str, str]]:
+        return {at: Picture(at, bytes_digest([at.encode()])) for at in addresses}, {}
+
+    start, data = now(), Pairs(table)
+    with patch("eigenlens.core.pictures.examine", by_name):
+        data.setup("fit")
+    assert len(data.samples) + sum(split.protocol["rows"] for split in data.splits.values()) == 1_000_000
+    return Measured(now() - start)
+
+
+def a_million_rows(data: Path, scratch: Path) -> Iterator[Line]:
+    """Each row has a text and a picture of its own, in groups of four. No picture is opened."""
+    with (table := scratch / "rows.csv").open("w") as file:
+        file.write("image,text,group\n")
+        file.writelines(
+            f'photos/{at}.jpg,"a red, waterproof boot, model {at}",{at // 4}\n' for at in range(1_000_000)
+        )
+    work = "Read, split and check a table of 1,000,000 rows, without opening its pictures"
+    yield limit(work, alone(_read_a_million, table), "under 1 min and 4 GB")
 
 
 def _rank_a_million() -> Measured:

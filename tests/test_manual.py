@@ -10,11 +10,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import eigenlens
+from eigenlens.backbones.open_clip import loading
 from tests import tiny
 from tests.running import results
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -52,21 +54,64 @@ def test_the_readmes_commands(typed):
     assert len(names["hits"]) == 10
 
 
-def test_adding_a_loss_and_a_dataset(run, typed, monkeypatch):
+@pytest.fixture
+def examples(monkeypatch):
+    """Writes the files that `extending.md` shows."""
     monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])  # the checkout has a `losses` too
-    loss, dataset = blocks("docs/extending.md", "python")
-    for name, text in (
-        ("losses.py", loss),
-        ("named.py", dataset),
-        ("focal.yaml", blocks("docs/extending.md", "yaml")[0]),
-    ):
+    files = re.findall(
+        r"`(\w+\.(?:py|yaml))`:\n\n```\w+\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL
+    )
+    assert len(files) == 7
+    for name, text in files:
         Path(name).write_text(text)
-    typed(blocks("docs/extending.md", "sh")[0])
-    assert pd.read_csv(next(Path("runs").glob("*/metrics.csv")))["train/focal"].max() > 0
+
+
+def test_adding_a_loss_a_weigher_and_a_backbone(run, typed, examples):
+    folders = [
+        typed(line).split("Run folder: ")[1].splitlines()[0] for line in blocks("docs/extending.md", "sh")
+    ]
+    loss, weigher, backbone = (pd.read_csv(Path(folder, "metrics.csv")) for folder in folders)
+    plain = pd.read_csv(
+        Path(typed("eigenlens fit -c scenes_rankvr").split("Run folder: ")[1].splitlines()[0], "metrics.csv")
+    )
+    assert loss["train/focal"].max() > 0
+    assert weigher["train/rcl"][0] != plain["train/rcl"][0]
+    assert backbone["train/rcl"][0] == pytest.approx(plain["train/rcl"][0], rel=0.05)  # the same weights
+    assert "--trust_checkpoint" in run.fails("audit", folders[2])
+    run("audit", folders[2], "--trust_checkpoint")
+
+
+def test_adding_a_dataset_and_a_model(run, data, tiny_clip, examples):
     for name in ("train/a_dog", "train/a_cat", "test/red", "test/blue"):
         tiny.picture(Path(f"own/{name}.jpg"))
     folder = run.experiment("pairs", "--data", "named.NamedFiles", "--data.root", "own")
     assert results(folder)["protocol"]["test"]["t2i_queries"] == 2
+    settings = {"model.retriever.backbone.name": tiny_clip, "model.recipe.lr": 0.1}
+    gated = eigenlens.fit(data / "scenes", config="gated.yaml", epochs=2, settings=settings)
+    assert eigenlens.load(gated, trust=True).gate.abs().max() > 0.05
+
+
+def test_the_python_pages_examples(data, tiny_clip, monkeypatch):
+    table = pd.read_csv(data / "scenes/pairs/train.csv")
+    frame = pd.DataFrame(
+        {"filename": [f"{int(Path(name).stem)}.jpg" for name in table.image], "title": table.text}
+    )
+    for name in frame.filename:
+        tiny.picture(Path("photos", name))
+    monkeypatch.setattr(loading, "load", lambda *_, load=loading.load: load(tiny_clip, None, None))
+    names = {"frame": frame}
+    for block in blocks("docs/python.md", "python"):
+        exec(block, names)
+    assert (names["texts"] @ names["photos"].T).shape == (1, 2)
+    assert len(names["index"].paths) == 16
+
+
+def test_the_search_pages_example(run):
+    shutil.move(run.experiment("triplets"), "RUN")
+    for name in ("shirt.jpg", "photos/a.jpg", "photos/b.jpg"):
+        tiny.picture(Path(name))
+    exec(blocks("docs/search.md", "python")[0], names := {})
+    assert sorted(Path(hit.path).name for hit in names["hits"]) == ["a.jpg", "b.jpg"]
 
 
 def test_the_losses_work_without_the_framework():

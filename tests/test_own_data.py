@@ -149,17 +149,18 @@ def test_a_groups_photos_are_never_negatives_and_each_row_gets_a_sibling(shop, t
 
 def test_photo_to_photo_is_trained(run, shop):
     for split in ("train", "test"):
-        shop.to_csv(f"{split}.csv", index=False)
-    flags = ["--data.root", ".", "--trainer.max_epochs", 25, "--data.batch_size", 60, "--model.dropout", 0]
-    flags += ["--model.recipe", "{lr: 0.003, average: 0}", "--trainer.limit_val_batches", 0]
-    alone = ["--model.losses", "{photos: {class_path: PhotoToPhoto}}", "--model.temperature", 0.02]
-    before, after = (
-        results(run.experiment("pairs", *flags, *alone * (command == "fit"), command=command))["metrics"][
-            "test/i2i_recall@10"
-        ]
-        for command in ("test", "fit")
-    )
-    assert after > before + 20
+        shop.head(24).to_csv(f"{split}.csv", index=False)
+    before = results(run.experiment("pairs_finetune", "--data.root", ".", command="test"))
+    flags = ["--trainer.max_epochs", 60, "--data.batch_size", 24, "--model.backbone.text_blocks", 0]
+    flags += [
+        "--model.recipe",
+        "{backbone_lr: 0.002, average: 0, warmup_steps: 0}",
+        "--model.temperature",
+        0.1,
+    ]
+    flags += ["--model.losses.ssc.init_args.weight", 0, "--trainer.enable_checkpointing", "false"]
+    after = results(run.experiment("pairs_finetune", "--data.root", ".", *flags))
+    assert after["metrics"]["test/i2i_recall@1"] > before["metrics"]["test/i2i_recall@1"] + 50
 
 
 def test_every_listed_target_of_a_query_is_right(shop, score):

@@ -44,6 +44,15 @@ def workbook(*tabs):
 FORMS = {
     "Excel": ("xlsx", workbook("Sheet1")),
     "JSON": ("json", json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS], indent=1).encode()),
+    "a list named as lines": (
+        "jsonl",
+        json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS]).encode(),
+    ),
+    "JSON Lines with CR": (
+        "jsonl",
+        "\r".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS).encode(),
+    ),
+    "padded with NUL": ("csv", delimited().replace("NA", "NA\0\0").encode()),
     "plain": ("csv", delimited().encode()),
     "semicolons": ("csv", delimited(delimiter=";").encode()),
     "tabs": ("tsv", delimited(delimiter="\t").encode()),

@@ -46,7 +46,10 @@ class Shoes(RetrievalData):
         path = self.root / CAPTIONS
         require(path.exists(), self.missing(f"There is no {CAPTIONS}"))
         with official_format(path):
-            rows = [(e["ReferenceImageName"], e["RelativeCaption"], e["ImageName"]) for e in read_json(path)]
+            rows = [
+                (e["ReferenceImageName"], e["RelativeCaption"].strip(), e["ImageName"])
+                for e in read_json(path)
+            ]
         train, test = set(self._names("train")), set(self._names("eval"))
         astray = [f"{a} and {b}" for a, _, b in rows if not ({a, b} <= train or {a, b} <= test)]
         require(not astray, f"{path} pairs pictures that are not in one list of names:\n{first_few(astray)}")
@@ -54,7 +57,7 @@ class Shoes(RetrievalData):
         splits: dict[str, list[Sample]] = {"train": [], "val": [], "test": []}
         for number, (reference, text, target) in enumerate(rows, 1):
             split = "val" if reference in held_out else "train" if reference in train else "test"
-            query = Item(self._picture(reference), text.strip())
+            query = Item(self._picture(reference), text)
             splits[split].append(Sample(query, Item(self._picture(target)), number))
         return splits
 

@@ -1,5 +1,6 @@
 """Every kind of table as headings over numbered rows of cells."""
 
+import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -45,7 +46,10 @@ def read_sheets(path: Path, is_header: IsHeader, encoding: str | None = None) ->
         raise InputError(f"Cannot read {path}: {error.strerror or cause_of(error)}.") from error
     if suffix in (".json", ".jsonl", ".ndjson"):
         return [Sheet(str(path), *_from_records(path, _json_records(path, text)), guessed)]
-    require("\0" not in text[:100], f"{path} is not a table of a known kind: {', '.join(SUFFIXES)}.")
+    require(
+        "\0" not in text.partition("\n")[0],
+        f"{path} starts with NUL bytes, so it is not a table of a known kind: {', '.join(SUFFIXES)}.",
+    )
     return [Sheet(str(path), *read_delimited(path, text, is_header), guessed)]
 
 
@@ -93,7 +97,7 @@ def _workbook(path: Path, is_header: IsHeader) -> list[Sheet]:
 
 
 def _json_records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    """One object to a line, or in a ``.json`` file a list of them. Numbers keep their spelling."""
+    """One object to a line, or a list of them. Numbers keep their spelling."""
 
     def parsed(piece: str, line: int | None) -> Any:
         try:
@@ -101,9 +105,10 @@ def _json_records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             raise InputError(f"{path}, row {line or error.lineno}: not valid JSON ({error.msg}).") from error
 
-    if path.suffix.lower() == ".json" and text.lstrip().startswith("["):
+    if text.lstrip().startswith("["):
         return enumerate(parsed(text, None), 1)
-    return ((at, parsed(line, at)) for at, line in enumerate(text.split("\n"), 1) if line.strip())
+    lines = io.StringIO(text, newline=None)
+    return ((at, parsed(line, at)) for at, line in enumerate(lines, 1) if line.strip())
 
 
 def _from_records(path: Path, numbered: Iterable[tuple[int, Any]]) -> tuple[list[str], Rows]:

@@ -91,7 +91,7 @@ def _is_list(cell: Any) -> bool:
 
 def _text(cell: Any) -> str:
     if isinstance(cell, str):
-        return cell.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ").strip()
+        return cell.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ").replace("\0", "").strip()
     if _is_list(cell):
         return ";".join(map(_text, cell))
     if isinstance(cell, float) and cell.is_integer():  # a spreadsheet has no integers

@@ -41,9 +41,14 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
             partial.unlink()
 
 
+def printable(text: str) -> str:
+    """A file's name need not be valid Unicode. What is not gets escaped, as JSON would."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
-        file.write(text.encode(errors="backslashreplace"))  # a file's name need not be valid Unicode
+        file.write(printable(text).encode())
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from eigenlens.core.files import write_text
+from eigenlens.core.files import printable, write_text
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -14,11 +14,9 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     """
 
     def as_text(cell: object) -> object:
-        return (
-            f"'{cell}"
-            if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-            else cell
-        )
+        if not isinstance(cell, str):
+            return cell
+        return "'" * cell.startswith(("=", "+", "-", "@", "\t", "\r")) + printable(cell)
 
     text = table.map(as_text).to_csv(index=False, float_format="%.6g", lineterminator="\n")
     write_text(path, text if text.isascii() else "\ufeff" + text)

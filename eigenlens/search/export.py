@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eigenlens.core.errors import require
-from eigenlens.core.files import File, atomic_write
+from eigenlens.core.files import File, atomic_write, printable
 from eigenlens.core.outputs import replacing
 from eigenlens.reports.spreadsheets import write_csv
 from eigenlens.search.gallery import Gallery
@@ -28,7 +28,7 @@ def export_embeddings(index: File, out: File, overwrite: bool = False) -> list[P
     out = Path(out)
     require(out.suffix in (".npy", ".parquet"), f"Embeddings go to a .npy or .parquet file, not {out}.")
     gallery = Gallery.read(Path(index))
-    vectors, paths = gallery.embeddings.vectors.numpy(), [_printable(path) for path in gallery.paths]
+    vectors, paths = gallery.embeddings.vectors.numpy(), [printable(path) for path in gallery.paths]
     files = [out] if out.suffix == ".parquet" else [out, out.with_suffix(".paths.csv")]
     with replacing(files, overwrite), atomic_write(out) as file:
         if out.suffix == ".parquet":
@@ -38,10 +38,6 @@ def export_embeddings(index: File, out: File, overwrite: bool = False) -> list[P
             np.save(file, vectors)
             write_csv(pd.DataFrame({"path": paths}), files[1])
     return files
-
-
-def _printable(path: str) -> str:
-    return path.encode(errors="backslashreplace").decode()
 
 
 def export_model(run: File, out: File, overwrite: bool = False, **options: Any) -> list[Path]:
