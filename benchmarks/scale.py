@@ -78,7 +78,7 @@ def _read_a_million(table: Path) -> Measured:
     start, data = now(), Pairs(table)
     with patch("eigenlens.core.pictures.examine", by_name):
         data.setup("fit")
-    assert len(data.samples) + sum(split.protocol["rows"] for split in data.splits.values()) == 1_000_000
+    assert len(data.samples) + sum(data.protocol()[name]["rows"] for name in data.splits) == 1_000_000
     return Measured(now() - start)
 
 

@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.processes import Process
 from eigenlens.datamodules import RetrievalData
+from eigenlens.evaluation import Result, embed_split
 from eigenlens.models import Retriever
 from eigenlens.reports import figures
 
@@ -30,8 +32,13 @@ class RunCallback(Callback):
             raise InputError("Pass the Trainer one of eigenlens's DataModules: trainer.fit(module, data).")
         self.retriever, self.data, self.folder = retriever, data, Path(trainer.default_root_dir)
 
+    def evaluate(self, trainer: Trainer, split: str) -> Result:
+        """Score the weights as they are now, outside the Trainer's loops. All processes must call it."""
+        data, process = self.data, Process(trainer.global_rank, trainer.world_size)
+        return embed_split(self.retriever, data.splits[split], data.batch_size, data.cache, process).result()
+
     def publish(self, trainer: Trainer, name: str, figure: Figure) -> None:
-        """Save ``figures/<name>.png``, and send it to every logger that takes pictures."""
+        """Save ``figures/<name>.png`` and ``.pdf``, and send it to every logger that takes pictures."""
         path = self.folder / "figures" / f"{name}.png"
         figures.save(figure, path)
         for logger in trainer.loggers:

@@ -59,4 +59,6 @@ class RunCheckpointIO(TorchCheckpointIO):
     def load_checkpoint(
         self, path: Any, map_location: Any = None, weights_only: Any = None
     ) -> dict[str, Any]:
-        return read_tensors(Path(path), "checkpoint", mapped=False)
+        """Training goes on from the last weights, even if others were chosen."""
+        content = read_tensors(Path(path), "checkpoint", mapped=False)
+        return content | {"state_dict": content["state_dict"] | content["eigenlens"].get("last", {})}

@@ -17,11 +17,13 @@ class History(Logger):
     Lightning's own CSV logger deletes the file when its folder is used again.
     """
 
-    def __init__(self, folder: Path, anew: bool = False) -> None:
+    def __init__(self, folder: Path, after: Path | None = None) -> None:
+        """``after`` is the folder whose history this one continues, which may be its own."""
+        self.closed = False
         self.path = folder / "metrics.csv"
         self.rows: dict[int, dict[Any, Any]] = {}
-        if self.path.exists() and not anew:
-            table = pd.read_csv(self.path, index_col="step")
+        if after and (after / self.path.name).exists():
+            table = pd.read_csv(after / self.path.name, index_col="step")
             self.rows = {
                 step: row.dropna().to_dict()
                 for step, (_, row) in zip(table.index, table.iterrows(), strict=True)
@@ -40,7 +42,8 @@ class History(Logger):
 
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        self.rows.setdefault(step or 0, {}).update({name: float(x) for name, x in metrics.items()})
+        if not self.closed:
+            self.rows.setdefault(step or 0, {}).update({name: float(x) for name, x in metrics.items()})
 
     @rank_zero_only
     def write(self) -> None:

@@ -22,7 +22,8 @@ from eigenlens.datamodules.loading import checks
 from eigenlens.datamodules.loading.batches import Augment, Collation, TrainBatch, TrainBatches
 from eigenlens.datamodules.loading.loaders import EvalBatch, evaluation_loader, training_loader
 from eigenlens.datamodules.noise import Part, inject
-from eigenlens.datamodules.predictions import TopResults, write_top_results
+from eigenlens.datamodules.predictions import write_top_results
+from eigenlens.evaluation import Ranking
 
 
 class RetrievalData(LightningDataModule):
@@ -102,9 +103,9 @@ class RetrievalData(LightningDataModule):
     def add_noise(self, samples: Samples) -> tuple[Samples, pd.Categorical]:
         return inject(samples, self.parts, self.noise_ratio, self.noise_seed)
 
-    def write_predictions(self, split: Split, top: TopResults, files: list[Path]) -> None:
-        """Write what ``predict`` produces. ``top(task, count)`` gives each question's best items."""
-        write_top_results(split, top, self.root, files[0])
+    def write_predictions(self, ranking: Ranking, files: list[Path]) -> None:
+        """Write what ``predict`` produces."""
+        write_top_results(ranking, self.root, files[0])
 
     def prediction_files(self, split: Split, folder: Path) -> list[Path]:
         """Where :meth:`write_predictions` writes."""

@@ -9,12 +9,13 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.lazy import lazy_names
 
 __version__ = "0.2.0"
-__all__ = ["Index", "InputError", "audit", "evaluate", "fit", "load"]
+__all__ = ["Index", "InputError", "audit", "compare", "evaluate", "fit", "load"]
 
 if TYPE_CHECKING:
     from eigenlens.search import Index
     from eigenlens.storage import load
     from eigenlens.workflows.audits import audit
+    from eigenlens.workflows.comparing import compare
     from eigenlens.workflows.evaluating import evaluate
     from eigenlens.workflows.fitting import fit
 else:
@@ -23,6 +24,7 @@ else:
         Index="search",
         load="storage",
         audit="workflows.audits",
+        compare="workflows.comparing",
         evaluate="workflows.evaluating",
         fit="workflows.fitting",
     )

@@ -1,3 +1,6 @@
 # Composed retrieval on your own table (reference, text, target), with RankVR+ on frozen CLIP.
 extends: [shoes_rankvr.yaml, methods/rankvr_plus.yaml]
 data: {class_path: eigenlens.datamodules.Triplets, init_args: {root: data/triplets}}
+choose: true
+schedule: {epochs: 15, steps: 200, most_epochs: 40}
+trainer: {max_epochs: null}

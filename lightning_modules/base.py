@@ -109,7 +109,10 @@ class RetrievalModule(LightningModule):
 
     def _record(self, total: Tensor, terms: dict[str, Tensor]) -> None:
         self._guard.watch(terms)
-        if (self.global_step + 1) % max(1, self.trainer.log_every_n_steps) == 0:  # type: ignore[attr-defined]
+        every = max(1, self.trainer.log_every_n_steps)  # type: ignore[attr-defined]
+        if (
+            self.global_step + 1
+        ) % every == 0 or 0 < self._steps < 10 * every:  # a short run needs a curve too
             self._guard.require_finite(self.global_step)
             values: dict[str, Any] = {"loss": total, **terms}
             if isinstance(temperature := self.objective.temperature, Tensor):
@@ -220,3 +223,6 @@ class RetrievalModule(LightningModule):
             "This checkpoint is of an earlier format, or not eigenlens's. Open it with eigenlens.load.",
         )
         saved_model(checkpoint).require_fit(self.retriever.frozen_digest(), self.retriever.trained_state())
+        for state in checkpoint.get("lr_schedulers", ()):  # the run may be longer now
+            for key in ("total_steps", "_schedule_phases"):
+                state.pop(key, None)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from eigenlens.core.errors import InputError, require
+from eigenlens.core.errors import Diverged, require
 from eigenlens.core.progress import note
 
 
@@ -28,7 +28,7 @@ class TermGuard:
     def require_finite(self, step: int) -> None:
         if self._non_finite is not None and self._non_finite.any():
             names = [name for name, bad in zip(self._names, self._non_finite, strict=True) if bad]
-            raise InputError(
+            raise Diverged(
                 f"The loss term {', '.join(names)} became NaN or infinite by step {step}. "
                 "No checkpoint was written since.\nLower the learning rate or that term's weight."
             )

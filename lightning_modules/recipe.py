@@ -31,6 +31,7 @@ class Recipe:
         warmup_epochs: Adds that many epochs to the warm-up.
         betas: AdamW's.
         eps: AdamW's.
+        warmup_limit: The largest share of the run that the warm-up may take.
     """
 
     lr: float = 1e-3
@@ -44,6 +45,7 @@ class Recipe:
     warmup_epochs: float = 0.0
     betas: tuple[float, float] = (0.9, 0.999)
     eps: float = 1e-8
+    warmup_limit: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("lr", "backbone_lr", "weight_decay", "warmup_steps", "warmup_epochs", "eps"):
@@ -78,6 +80,8 @@ class Recipe:
 
     def scheduler(self, optimizer: torch.optim.Optimizer, steps: float, per_epoch: float) -> LRScheduler:
         warmup = self.warmup_steps + round(self.warmup_epochs * per_epoch)
+        if self.warmup_limit is not None and 0 < steps < math.inf:
+            warmup = min(warmup, int(self.warmup_limit * steps))
         if self.schedule == "one_cycle" and steps > 3:
             rates, share = (
                 [group["lr"] for group in optimizer.param_groups],

@@ -28,6 +28,11 @@ def results(folder):
     return json.loads((Path(folder) / "results.json").read_text())
 
 
+def recalls(metrics):
+    """Without mAP, MRR and nDCG."""
+    return {name: value for name, value in metrics.items() if not name.endswith(("map", "mrr", "ndcg@10"))}
+
+
 def checkpoint(folder):
     return torch.load(Path(folder) / "checkpoints" / "last.ckpt", weights_only=True)
 
@@ -63,6 +68,7 @@ class Runner:
         arguments += SMALLER.get(module, []) if command == "fit" and not method else []
         arguments += ["--data.root", self.data / STAND_INS.get(folder, folder), "--data.batch_size", 16]
         arguments += ["--trainer.max_epochs", 2, "--trainer.precision", "32-true"]
+        arguments += ["--choose", "false"]  # a tiny model's training would be dropped
         arguments += ["--trainer.accelerator", "cpu", "--trainer.enable_progress_bar", "false"]
         return [str(argument) for argument in [*arguments, "--trainer.log_every_n_steps", 1, *flags]]
 

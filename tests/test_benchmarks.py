@@ -9,7 +9,7 @@ import pytest
 
 from eigenlens.datamodules import CIRR, FashionIQ, Shoes
 from tests import tiny
-from tests.running import results
+from tests.running import recalls, results
 
 
 def names(data):
@@ -53,7 +53,7 @@ def test_cirr_metrics_agree_with_scoring_its_own_submission(run, data, tmp_path)
                 [e["target_hard"] in lists[str(e["pairid"])][:cut] for e in entries]
             )
     expected["val/avg"] = (expected["val/recall@5"] + expected["val/subset_recall@1"]) / 2
-    assert metrics == pytest.approx(expected)
+    assert recalls(metrics) == pytest.approx(expected)
 
 
 def assert_valid_submission(folder, root):
@@ -169,7 +169,7 @@ def test_identical_files_in_an_official_gallery_share_a_tie(run, data):
         shutil.copy(root / "womens_clogs/0/img_womens_clogs_0.jpg", path)
     result = results(run.experiment("shoes_rankvr", "--data.root", root, command="test"))
     expected = {"recall@1": 100 / 19, "recall@10": 1000 / 19, "recall@50": 100}  # 20 less the reference
-    assert result["metrics"] == pytest.approx(
+    assert recalls(result["metrics"]) == pytest.approx(
         {f"test/{name}": value for name, value in (expected | {"avg": sum(expected.values()) / 3}).items()}
     )
     assert (result["protocol"]["pictures"], result["protocol"]["copies"]) == (1, 19)

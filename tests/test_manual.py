@@ -12,6 +12,7 @@ import pytest
 
 import eigenlens
 from eigenlens.backbones.open_clip import loading
+from eigenlens.workflows.specs import read_spec
 from tests import tiny
 from tests.running import results
 
@@ -112,6 +113,26 @@ def test_the_search_pages_example(run):
         tiny.picture(Path(name))
     exec(blocks("docs/search.md", "python")[0], names := {})
     assert sorted(Path(hit.path).name for hit in names["hits"]) == ["a.jpg", "b.jpg"]
+
+
+def test_the_results_pages_commands_and_spec(run, typed, tiny_clip):
+    for name in ("infonce", "rankvr"):
+        typed(f"eigenlens fit data/scenes -c methods/{name} --trainer.default_root_dir runs/{name}")
+    shutil.copytree("runs/rankvr", "RUN")
+    rows = pd.read_csv("data/scenes/train.csv")
+    rows.assign(**{x: "data/scenes/" + rows[x] for x in ("reference", "target")}).to_csv(
+        "new.csv", index=False
+    )
+    for line in "".join(blocks("docs/results.md", "sh")).replace("30", "2").splitlines():
+        run(*shlex.split(line)[1:])
+    assert "kcl" in Path("compare.html").read_text()
+    assert results("runs/longer")["protocol"]["steps"] == 2 * results("RUN")["protocol"]["steps"]
+    assert "start" in results("runs/next")["protocol"]
+    Path("spec.yaml").write_text(blocks("docs/results.md", "yaml")[0])
+    assert read_spec(Path("spec.yaml")).search.space_of("RankVR").keys() == {
+        "model.temperature",
+        "model.losses.kcl.init_args.weight",
+    }
 
 
 def test_the_losses_work_without_the_framework():

@@ -9,6 +9,7 @@ from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.records import Item, Question, Split, Task
 from eigenlens.evaluation import RecallAtK, ranking, ranks
 from eigenlens.evaluation.detection import auc
+from tests.running import recalls
 
 
 def by_dot_product(split, queries, targets):
@@ -78,7 +79,7 @@ def test_evaluation_matches_a_plain_loop_at_any_tile_size(tile, monkeypatch):
                 asked.answers[0] in order[:cut] for asked, order in zip(task.questions, orders, strict=True)
             )
             expected[f"{task.prefix}recall@{cut}"] = 100 * hits / (31 + task.lost)
-    assert scored.result().summary == pytest.approx(expected)
+    assert recalls(scored.result().summary) == pytest.approx(expected)
 
 
 def test_auc_matches_scikit_learn_with_ties():
@@ -105,4 +106,7 @@ def test_copies_share_their_places_as_a_random_order_among_them_would(seed):
     for at, scores in enumerate((q @ k.T)[:, contents].tolist()):
         orders = permutations(x for x in range(7) if x != (at - 1) % 7)
         places += [sorted(order, key=lambda x, scores=scores: -scores[x]).index(at) for order in orders]
-    assert found == pytest.approx({f"recall@{k}": 100 * np.mean(np.array(places) < k) for k in (1, 2, 4)})
+    rank = np.array(places) + 1
+    expected = {f"recall@{k}": rank <= k for k in (1, 2, 4)}
+    expected |= {"map": 1 / rank, "mrr": 1 / rank, "ndcg@10": 1 / np.log2(rank + 1)}
+    assert found == pytest.approx({name: 100 * values.mean() for name, values in expected.items()})

@@ -18,7 +18,7 @@ from eigenlens.datamodules.tables.rows import Row
 from eigenlens.datamodules.tables.splitting import split_rows
 from eigenlens.models import DualEncoder
 from tests import tiny
-from tests.running import results
+from tests.running import recalls, results
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_groups_are_right_answers_both_ways_and_among_photos(shop, score, tiny_c
         for way, (scores, truth) in ways.items()
         for k in (1, 5, 10)
     }
-    assert score(shop) == pytest.approx(expected | {"rsum": sum(list(expected.values())[:6])})
+    assert recalls(score(shop)) == pytest.approx(expected | {"rsum": sum(list(expected.values())[:6])})
 
 
 def test_a_groups_photos_are_never_negatives_and_each_row_gets_a_sibling(shop, tiny_clip):

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from eigenlens.datamodules import Karpathy, PrecomputedRegions
+from tests.running import recalls
 from tests.test_metrics import by_dot_product
 
 
@@ -35,7 +36,7 @@ def test_5k_and_folds_match_a_plain_computation(data, monkeypatch):
     expected = plain(slice(None)) | {
         f"1k_{name}": np.mean([fold[name] for fold in folds]) for name in folds[0]
     }
-    assert coco.summarise(scored.result().summary) == pytest.approx(expected)
+    assert coco.summarise(recalls(scored.result().summary)) == pytest.approx(expected)
 
 
 def test_regions_stored_once_or_five_times_are_one_image(data):

@@ -10,7 +10,7 @@ from eigenlens.core.records import Item, Question, Sample, Split, Task
 from eigenlens.datamodules.base import RetrievalData
 from eigenlens.datamodules.benchmarks.layouts import first_existing, locate, official_format
 from eigenlens.datamodules.noise import TRIPLET
-from eigenlens.datamodules.predictions import TopResults
+from eigenlens.evaluation import Ranking
 
 _METRICS = ("recall", "recall_subset")
 
@@ -81,11 +81,11 @@ class CIRR(RetrievalData):
     def prediction_files(self, split: Split, folder: Path) -> list[Path]:
         return [folder / f"cirr_{'test1' if split.name == 'test' else split.name}_{x}.json" for x in _METRICS]
 
-    def write_predictions(self, split: Split, top: TopResults, files: list[Path]) -> None:
-        for metric, task, path in zip(_METRICS, split.tasks, files, strict=True):
+    def write_predictions(self, ranking: Ranking, files: list[Path]) -> None:
+        for metric, task, path in zip(_METRICS, ranking.split.tasks, files, strict=True):
             require(not task.lost, f"A submission must answer every query, but {task.lost} lack their image.")
             submission: dict[str, Any] = {"version": "rc2", "metric": metric}
-            for question, found in zip(task.questions, top(task, max(task.ks)), strict=True):
+            for question, found in zip(task.questions, ranking.top(task, max(task.ks)), strict=True):
                 require(found, f"The model's scores for pair {question.name} are not finite.")
                 submission[question.name] = [Path(str(item.image)).stem for item, _ in found]
             write_text(path, json.dumps(submission, separators=(",", ":")))  # the server takes 5 MB

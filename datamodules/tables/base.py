@@ -1,7 +1,7 @@
 """What the DataModules for the user's own tables share."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,13 +9,14 @@ import pandas as pd
 
 from eigenlens.core.errors import require
 from eigenlens.core.files import atomic_write
-from eigenlens.core.records import Item, Question, Sample, Split, Task
+from eigenlens.core.records import Item, Sample, Split, Task
 from eigenlens.datamodules.base import RetrievalData
 from eigenlens.datamodules.tables.formats import SUFFIXES
 from eigenlens.datamodules.tables.headings import Wanted, plain
 from eigenlens.datamodules.tables.rows import SPLITS, Row, as_parquet, read_rows
 from eigenlens.datamodules.tables.sources import UNSPLIT, TableSource
-from eigenlens.datamodules.tables.splitting import SHARES, split_rows
+from eigenlens.datamodules.tables.splitting import SHARES, cut_val, split_rows
+from eigenlens.evaluation.intervals import LEAST_CLUSTERS
 from eigenlens.reports.spreadsheets import write_csv
 
 UNSEEN = "unseen_"
@@ -34,6 +35,8 @@ class TableData(RetrievalData):
         images: The folder that the table's paths start from; by default the table's own.
         encoding: That of a text file. By default it is detected.
         split_seed: Decides how a single table is split.
+        val_share: If there are no val rows, this share of the training rows becomes them.
+        by: Headings of columns. The held-out figures are also reported for each of their values.
     """
 
     required: ClassVar[tuple[str, ...]]
@@ -50,6 +53,8 @@ class TableData(RetrievalData):
         images: str | Path | None = None,
         encoding: str | None = None,
         split_seed: int = 0,
+        val_share: float | None = None,
+        by: str | list[str] | None = None,
         **kwargs: Any,
     ) -> None:
         is_path = isinstance(root, str | Path)
@@ -58,7 +63,10 @@ class TableData(RetrievalData):
         require(not images or self.root.is_dir(), f"images: there is no folder {self.root}.")
         require(split_seed >= 0, f"split_seed must be 0 or more, not {split_seed}.")
         self.table: Any = place.absolute() if is_path else root
-        self.wanted = Wanted(self.required, self.optional, columns or {})
+        require(0 <= (val_share or 0) <= 0.5, f"val_share must be from 0 to 0.5, not {val_share}.")
+        self.val_share = val_share
+        by = [by] if isinstance(by, str) else by or []
+        self.wanted = Wanted(self.required, self.optional, columns or {}, tuple(by))
         self.images, self.encoding, self.split_seed = images and self.root, encoding, split_seed
         self.source = (
             f"It needs a table with the columns {', '.join(self.required)}, or one each named train, val and "
@@ -67,6 +75,7 @@ class TableData(RetrievalData):
         self._source: TableSource | None = None
         self._rows: dict[str, list[Row]] | None = None
         self._assigned: pd.DataFrame | None = None
+        self._cut: list[int] = []
 
     def sample(self, row: Row) -> Sample:
         raise NotImplementedError
@@ -95,7 +104,25 @@ class TableData(RetrievalData):
             for name in self.tables.tables:
                 for row in self._read(name):
                     self._rows[row.split].append(row)
+            if self.val_share and self._rows["train"] and not self._rows["val"]:
+                self._rows |= self._cut_val(self._rows["train"], self.val_share)
         return self._rows[split]
+
+    def _cut_val(self, rows: list[Row], share: float) -> dict[str, list[Row]]:
+        parts: dict[str, list[Row]] = {"train": [], "val": []}
+        for row, split in zip(
+            rows, cut_val(rows, self._identifier(rows), self.split_seed, share), strict=True
+        ):
+            parts[split].append(row)
+        if len(parts["val"]) < LEAST_CLUSTERS or len(parts["train"]) < len(parts["val"]):
+            return {}
+        self._note(f"There were no val rows, so {len(parts['val']):,} training rows are set aside as val.")
+        self._cut = [row.number for row in parts["val"]]
+        return parts
+
+    def _identifier(self, rows: list[Row]) -> Callable[[str], str]:
+        sound = self.examine(picture for row in rows for picture in row.pictures())
+        return lambda at: sound[at].identity if at in sound else Path(at).name
 
     def _read(self, split: str) -> list[Row]:
         sheets, rows = self.tables.sheets(split, self.wanted), []
@@ -129,10 +156,7 @@ class TableData(RetrievalData):
             self.notes.append(text)
 
     def _split_up(self, rows: list[Row]) -> list[Row]:
-        sound = self.examine(picture for row in rows for picture in row.pictures())
-        splits, largest = split_rows(
-            rows, lambda at: sound[at].identity if at in sound else Path(at).name, self.split_seed
-        )
+        splits, largest = split_rows(rows, self._identifier(rows), self.split_seed)
         self._assigned = pd.DataFrame({"row": [row.number for row in rows], "split": pd.Categorical(splits)})
         counts = Counter(splits)
         for name, share in SHARES.items():
@@ -146,7 +170,7 @@ class TableData(RetrievalData):
                 "To choose the splits, add a `split` column.",
                 counts[name] < share * len(rows) / 4,
             )
-        return [Row(*row[:-1], split) for row, split in zip(rows, splits, strict=True)]
+        return [Row(*row[:-2], split, row.by) for row, split in zip(rows, splits, strict=True)]
 
     def read_train(self) -> Iterable[Sample]:
         rows = self.rows("train")
@@ -178,13 +202,15 @@ class TableData(RetrievalData):
                 tasks += self.tasks(unseen, extra, UNSEEN)
         if name == "test" and (shared := self._identities("val") & set(first)):
             protocol["overlap"] = protocol.get("overlap", {}) | {"pictures_in_val": len(shared)}
-        return Split(name, tasks, protocol)
+        groups = {row.number: row.group for row in rows if row.group}
+        columns = {by: {row.number: row.by[at] for row in rows} for at, by in enumerate(self.wanted.by)}
+        return Split(name, tasks, protocol, groups=groups, columns=columns)
 
     def split_protocol(self, rows: list[Row]) -> dict[str, Any]:
         return {"rows": len(rows)}
 
     def _identities(self, split: str) -> set[str]:
-        if self._assigned is not None:  # splitting kept them apart
+        if self._assigned is not None and not self._cut:  # splitting kept them apart
             return set()
         files = [picture for row in self.rows(split) for picture in row.pictures()]
         sound = self.examine(files)
@@ -203,8 +229,11 @@ class TableData(RetrievalData):
         }
 
     def write_files(self, run: Path) -> None:
-        if self._assigned is not None:
-            write_csv(self._assigned.drop_duplicates(), run / "split.csv")
+        splits = [] if self._assigned is None else [self._assigned]
+        if splits := splits + [pd.DataFrame({"row": self._cut, "split": "val"})] * bool(self._cut):
+            write_csv(
+                pd.concat(splits).drop_duplicates("row", keep="last").sort_values("row"), run / "split.csv"
+            )
         for split in () if isinstance(self.table, Path) else self.tables.tables:
             with atomic_write(run / "table" / f"{split or 'rows'}.parquet") as file:
                 file.write(as_parquet(self.tables.sheets(split, self.wanted)[0], self.wanted))
@@ -214,28 +243,3 @@ def _with_pictures(sample: Sample, pictures: Any) -> Sample:
     return sample._replace(
         query=sample.query.with_pictures(pictures), target=sample.target.with_pictures(pictures)
     )
-
-
-def right_answers(samples: Sequence[Sample], by_group: bool) -> dict[Item, tuple[Item, ...]]:
-    """For each query, every target that a row lists for it, and with ``by_group`` those of their groups."""
-    members: dict[str, dict[Item, None]] = {}
-    for sample in samples:
-        if by_group and sample.group:
-            members.setdefault(sample.group, {})[sample.target] = None
-    answers: dict[Item, dict[Item, None]] = {}
-    for sample in samples:
-        answers.setdefault(sample.query, {}).update(members.get(sample.group) or {sample.target: None})
-    return {query: tuple(targets) for query, targets in answers.items()}
-
-
-def photo_to_photo(
-    samples: Sequence[Sample], gallery: list[Item], ks: tuple[int, ...], prefix: str
-) -> list[Task]:
-    """Each picture that has siblings in its group asks for any of them."""
-    asking = right_answers([sample._replace(query=sample.target) for sample in samples], by_group=True)
-    questions = [
-        Question(photo, tuple(other for other in group if other != photo), excluded=photo)
-        for photo, group in asking.items()
-        if len(group) > 1
-    ]
-    return [Task(questions, gallery, ks, f"{prefix}i2i_", among_targets=True)] if questions else []

@@ -21,6 +21,10 @@ def plain(heading: object) -> str:
     return " ".join(str(heading).replace("_", " ").lower().split())
 
 
+def _listed(headings: Sequence[str]) -> str:
+    return ", ".join(f"`{heading[:40]}`" for heading in headings[:30] if heading.strip()) or "none"
+
+
 class Wanted(NamedTuple):
     """The columns that a task reads."""
 
@@ -28,6 +32,8 @@ class Wanted(NamedTuple):
     optional: tuple[str, ...]
     named: Mapping[str, str]
     """The user's own headings, by role."""
+    by: tuple[str, ...] = ()
+    """The headings of further columns, which figures are reported by."""
 
     def _candidates(self, role: str, headings: Sequence[str]) -> list[int]:
         names, taken = [plain(heading) for heading in headings], set(map(plain, self.named.values()))
@@ -40,6 +46,16 @@ class Wanted(NamedTuple):
 
     def is_header(self, cells: Sequence[str]) -> bool:
         return all(self._candidates(role, cells) for role in self.required)
+
+    def further_places(self, headings: Sequence[str], where: str) -> list[int]:
+        """The columns of ``by``."""
+        names = [plain(heading) for heading in headings]
+        for heading in self.by:
+            require(
+                names.count(plain(heading)) == 1,
+                f"{where} needs one column `{heading}` to report by. Its headings are: {_listed(headings)}.",
+            )
+        return [names.index(plain(heading)) for heading in self.by]
 
     def places(self, headings: Sequence[str], where: str) -> dict[str, int]:
         """Each role's column."""
@@ -55,10 +71,9 @@ class Wanted(NamedTuple):
             role for role, places in found.items() if len(places) > 1 or (not places and role in needed)
         ]
         if unclear:
-            listed = ", ".join(f"`{heading[:40]}`" for heading in headings[:30] if heading.strip()) or "none"
             flags = " ".join(f"--data.columns.{role} NAME" for role in unclear)
             raise InputError(
-                f"{where} needs the columns {', '.join(self.required)}. Its headings are: {listed}.\n"
-                f"Say which is which: {flags}"
+                f"{where} needs the columns {', '.join(self.required)}. "
+                f"Its headings are: {_listed(headings)}.\nSay which is which: {flags}"
             )
         return {role: places[0] for role, places in found.items() if places}

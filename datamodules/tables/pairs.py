@@ -3,7 +3,8 @@
 from eigenlens.core.records import Item, Question, Sample, Task
 from eigenlens.datamodules.noise import PAIR
 from eigenlens.datamodules.pairs import KS, rsum
-from eigenlens.datamodules.tables.base import UNSEEN, TableData, photo_to_photo, right_answers
+from eigenlens.datamodules.tables.base import UNSEEN, TableData
+from eigenlens.datamodules.tables.questions import first_rows, photo_to_photo, right_answers
 from eigenlens.datamodules.tables.rows import Row
 
 
@@ -27,14 +28,15 @@ class Pairs(TableData):
             for photo in answers:
                 texts.setdefault(photo, []).append(text)
         gallery = list(dict.fromkeys([*texts, *more]))
-        asked = dict.fromkeys(
-            (sample.query, sample.target) for sample in samples
-        )  # a repeated row counts once
+        asked: dict[tuple[Item, Item], int] = {}
+        for sample in samples:  # a repeated row counts once
+            asked.setdefault((sample.query, sample.target), sample.row)
+        rows = first_rows(samples)
+        to_photos = [Question(text, photos[text], row=row) for (text, _), row in asked.items()]
+        to_texts = [Question(photo, tuple(texts[photo]), row=rows[photo]) for photo in texts]
         return [
-            Task([Question(text, photos[text]) for text, _ in asked], gallery, KS, f"{prefix}t2i_"),
-            Task(
-                [Question(x, tuple(texts[x])) for x in texts], list(photos), KS, f"{prefix}i2t_", reverse=True
-            ),
+            Task(to_photos, gallery, KS, f"{prefix}t2i_"),
+            Task(to_texts, list(photos), KS, f"{prefix}i2t_", reverse=True),
             *photo_to_photo(samples, gallery, KS, prefix),
         ]
 

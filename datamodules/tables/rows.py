@@ -34,6 +34,7 @@ class Row(NamedTuple):
     labels: str = ""
     group: str = ""
     split: str = ""
+    by: tuple[str, ...] = ()
 
     def pictures(self) -> list[str]:
         return [picture for picture in (self.image, self.reference, self.target, self.sketch) if picture]
@@ -51,6 +52,7 @@ def read_rows(sheet: Sheet, wanted: Wanted, folder: Path) -> Iterator[Row]:
     places, base, header = wanted.places(sheet.headings, sheet.name), str(folder), _names(sheet.headings)
     columns = [(ROLES.index(role), at, role in PICTURES) for role, at in places.items()]
     least, first = 1 + max(places[role] for role in wanted.required), places[wanted.required[0]]
+    further = wanted.further_places(sheet.headings, sheet.name)
     for number, cells in sheet.rows:
         values: list[Any] = [""] * len(ROLES)
         for slot, at, is_picture in columns:
@@ -59,6 +61,8 @@ def read_rows(sheet: Sheet, wanted: Wanted, folder: Path) -> Iterator[Row]:
         if not any(values) or (len(cells) > first and _repeats(cells, first, header)):
             continue
         row, where = Row(number, *values), f"{sheet.name}, row {number}"
+        if further:
+            row = row._replace(by=tuple(_text(cells[at]) if at < len(cells) else "" for at in further))
         if len(cells) < least:
             absent = ", ".join(role for role in wanted.required if places[role] >= len(cells))
             raise InputError(f"{where}: no {absent}. It needs the columns {', '.join(wanted.required)}.")
@@ -112,7 +116,10 @@ def as_parquet(sheet: Sheet, wanted: Wanted) -> bytes:
     """The columns of a table in memory that a task reads, as a file that gives the same rows."""
     places, rows = wanted.places(sheet.headings, sheet.name), [cells for _, cells in sheet.rows]
     columns = {}
-    for role, at in places.items():
+    for role, at in [
+        *(("", at) for at in wanted.further_places(sheet.headings, sheet.name)),
+        *places.items(),
+    ]:
         cells = [row[at] for row in rows]
         if role in PICTURES:
             found = [_picture(cell, "") for cell in cells]

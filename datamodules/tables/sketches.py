@@ -9,7 +9,8 @@ import pandas as pd
 from eigenlens.core.records import Item, Question, Sample, Sketch, Split, Task
 from eigenlens.datamodules.loading.sketching import views
 from eigenlens.datamodules.sketches import KS, SketchData
-from eigenlens.datamodules.tables.base import TableData, photo_to_photo, right_answers
+from eigenlens.datamodules.tables.base import TableData
+from eigenlens.datamodules.tables.questions import photo_to_photo, right_answers
 from eigenlens.datamodules.tables.rows import Row
 
 
@@ -51,7 +52,7 @@ class Sketches(TableData, SketchData):
         gallery = list(dict.fromkeys([*(sample.target for sample in samples), *more]))
         answers = right_answers(samples, by_group=True)
         for name, view in views(self._studied and not prefix, any(s.query.text for s in samples)).items():
-            questions = [Question(view(sample.query), answers[sample.query]) for sample in samples]
+            questions = [Question(view(x.query), answers[x.query], row=x.row) for x in samples]
             tasks.append(Task(questions, gallery, KS, prefix + name))
         return tasks + photo_to_photo(samples, gallery, KS, prefix)
 

@@ -1,6 +1,6 @@
 """Splitting one table into train, val and test, without separating what belongs together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import xxhash
@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from eigenlens.datamodules.tables.rows import Row
 
 SHARES = {"train": 0.8, "val": 0.1, "test": 0.1}
+MOST_VAL = 2000
 
 
 def linked(ends: np.ndarray, nodes: int) -> np.ndarray:
@@ -19,7 +20,9 @@ def linked(ends: np.ndarray, nodes: int) -> np.ndarray:
     )[1]
 
 
-def split_rows(rows: Sequence[Row], identity: Callable[[str], str], seed: int) -> tuple[list[str], int]:
+def split_rows(
+    rows: Sequence[Row], identity: Callable[[str], str], seed: int, shares: Mapping[str, float] = SHARES
+) -> tuple[list[str], int]:
     """Each row's split, and the size of the largest set of rows that had to stay together.
 
     Rows that share a group or a picture form a set. Its split follows from a hash of its group's name, or
@@ -42,7 +45,22 @@ def split_rows(rows: Sequence[Row], identity: Callable[[str], str], seed: int) -
     draws = np.empty(len(names))
     for number, (_, name) in names.items():
         draws[number] = xxhash.xxh3_64_intdigest(name.encode(errors="surrogatepass"), seed) / 2**64
-    splits = np.array(list(SHARES), object)[
-        np.cumsum(list(SHARES.values()))[:-1].searchsorted(draws, "right")
+    splits = np.array(list(shares), object)[
+        np.cumsum(list(shares.values()))[:-1].searchsorted(draws, "right")
     ]
     return splits[component[own]].tolist(), int(np.bincount(component[own]).max())
+
+
+def cut_val(rows: Sequence[Row], identity: Callable[[str], str], seed: int, share: float) -> list[str]:
+    """``train`` or ``val`` for each training row. A large table gives up about ``MOST_VAL`` rows.
+
+    Triplets can chain a whole table together. Then only the rows of one target stay together.
+    """
+    share = min(share, MOST_VAL / len(rows))
+    shares = {"val": share, "train": 1 - share}
+    splits = split_rows(rows, identity, seed + 1, shares)[0]
+    if not 0.4 < splits.count("val") / (share * len(rows)) < 2:
+        splits = split_rows(
+            [Row(row.number, row.image or row.target) for row in rows], identity, seed + 1, shares
+        )[0]
+    return splits

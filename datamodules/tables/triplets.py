@@ -6,7 +6,8 @@ from typing import Any
 from eigenlens.core.errors import require
 from eigenlens.core.records import Item, Question, Sample, Split, Task
 from eigenlens.datamodules.noise import TRIPLET
-from eigenlens.datamodules.tables.base import TableData, right_answers
+from eigenlens.datamodules.tables.base import TableData
+from eigenlens.datamodules.tables.questions import right_answers
 from eigenlens.datamodules.tables.rows import Row
 
 
@@ -43,7 +44,8 @@ class Triplets(TableData):
         for sample in samples:
             answers, reference = tuple(x for x in listed[sample.query] if x.image), Item(sample.query.image)
             # Removing a reference that is also the answer would make the query impossible.
-            questions.append(Question(sample.query, answers, None if reference in answers else reference))
+            excluded = None if reference in answers else reference
+            questions.append(Question(sample.query, answers, excluded, row=sample.row))
         named = [item for question in questions for item in (Item(question.query.image), *question.answers)]
         return [Task(questions, list(dict.fromkeys([*named, *more])), (1, 5, 10, 50), prefix)]
 

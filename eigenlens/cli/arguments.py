@@ -57,6 +57,10 @@ def parser() -> ArgumentParser:
     table.add_argument("--jobs", type=int, help="how many runs at once")
     table.add_argument("--seeds", type=int, nargs="+", help="instead of the spec's seeds")
 
+    compare = writing("compare", "set runs side by side, with intervals and the queries that moved most")
+    compare.add_argument("runs", nargs="+", metavar="RUN", help="run folders; the first is the baseline")
+    compare.add_argument("--out", default="runs/compare.html", help="the page (default: %(default)s)")
+
     writing("scenes", "write the built-in dataset").add_argument(
         "folder", type=Path, help="a new or empty folder"
     )

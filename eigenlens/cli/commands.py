@@ -57,14 +57,24 @@ def _loading(options: Namespace) -> dict[str, Any]:
 def _table(options: Namespace) -> None:
     arguments = options.spec, options.data, options.out, options.jobs, options.seeds, options.extra
     folder = workflows.run_table(*arguments, overwrite=options.overwrite)
-    print(f"Wrote table.md, table.csv, table.tex, table.png and runs.csv in {folder}")
+    print(f"Wrote table.md, .csv, .tex, .png, .pdf and runs.csv in {folder}")
+
+
+def _refuse_extra(options: Namespace) -> None:
+    if options.extra:
+        raise InputError(f"Unknown arguments: {' '.join(options.extra)}.")
+
+
+def _compare(options: Namespace) -> None:
+    _refuse_extra(options)
+    print(eigenlens.compare(*options.runs, out=options.out, overwrite=options.overwrite))
+    print(f"\nWrote {options.out}")
 
 
 def _scenes(options: Namespace) -> None:
     from eigenlens.datamodules.scenes import write_scenes
 
-    if options.extra:
-        raise InputError(f"Unknown arguments: {' '.join(options.extra)}.")
+    _refuse_extra(options)
     write_scenes(options.folder, overwrite=options.overwrite)
     print(f"Wrote Scenes to {options.folder}")
 
@@ -120,6 +130,7 @@ def _export(options: Namespace) -> None:
 
 COMMANDS = {
     "table": _table,
+    "compare": _compare,
     "scenes": _scenes,
     "audit": _audit,
     "index": _index,

@@ -16,6 +16,10 @@ def first_few(names: Collection[object], limit: int = 5) -> str:
     return "\n".join(lines)
 
 
+class Diverged(InputError):
+    """With these settings, a loss stopped being finite."""
+
+
 def require(condition: object, message: str) -> None:
     """Raise an :class:`InputError` with ``message`` unless ``condition`` holds."""
     if not condition:

@@ -108,6 +108,8 @@ class Question(NamedTuple):
     candidates: tuple[Item, ...] | None = None
     """What this query chooses among, when that is less than the gallery."""
     name: str = ""
+    row: int = 0
+    """Where the user finds it in their table."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,10 @@ class Split:
     protocol: dict[str, object] = field(default_factory=dict)
     summarise: Callable[[dict[str, float]], dict[str, float]] = field(default=dict, compare=False)
     """Turns the tasks' recalls into the benchmark's metrics."""
+    groups: Mapping[int, str] = field(default_factory=dict, repr=False)
+    """By a question's row. Intervals resample whole groups."""
+    columns: Mapping[str, Mapping[int, str]] = field(default_factory=dict, repr=False)
+    """The columns to report figures by: for each heading, each row's value."""
 
     @property
     def has_answers(self) -> bool:

@@ -10,8 +10,8 @@ from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.processes import ALONE, Process
 from eigenlens.core.progress import progress
 from eigenlens.core.records import Item, Side, Split, Task
-from eigenlens.evaluation.ranks import ranks, tied_copies
-from eigenlens.evaluation.recall import RecallAtK
+from eigenlens.evaluation.graded import graded
+from eigenlens.evaluation.ranks import answer_ranks, tied_copies
 from eigenlens.evaluation.results import Ranks, Result
 
 TILE = 2**24
@@ -59,21 +59,27 @@ class Ranking:
 
     def result(self) -> Result:
         """Each process ranks its share of the tiles, and all get the same result."""
-        found, recalls = {task.prefix: self._ranks(task) for task in self.split.tasks}, {}
-        for task in self.split.tasks:
-            metric = RecallAtK(task.ks)
-            metric.update(*found[task.prefix])
-            for k, value in zip(task.ks, metric.compute().view(-1).tolist(), strict=True):
-                recalls[f"{task.prefix}recall@{k}"] = value
-        return Result(self.split.name, self.split.summarise(recalls), found)
+        return Result(self.split, {task.prefix: self._ranks(task) for task in self.split.tasks})
 
     def _ranks(self, task: Task) -> Ranks:
-        mine = {
-            start: torch.stack([ranks(scores, answers), tied_copies(scores, answers, contents)]).cpu()
-            for start, scores, answers, contents in self._tiles(task, self._process)
-        }
-        lost = torch.tensor([[torch.inf], [0]]).expand(2, task.lost)
+        mine = {}
+        for start, scores, answers, contents in self._tiles(task, self._process):
+            found = answer_ranks(scores, answers).sort(dim=1).values.cpu()
+            copies = tied_copies(scores, answers, contents).cpu()
+            listed = torch.tensor([len(set(x.answers)) for x in task.questions[start : start + len(scores)]])
+            measures = graded(found, listed.maximum((answers >= 0).sum(dim=1).cpu()), copies)
+            mine[start] = torch.cat([found[None, :, 0], copies[None], measures])
+        lost = torch.tensor([[torch.inf], [0], [0], [0], [0]]).expand(-1, task.lost)
         return Ranks(*torch.cat([*self._process.gather(mine), lost], dim=1))
+
+    def answers(self, task: Task) -> Iterator[dict[Item, int | None]]:
+        """Each question's right answers with their ranks. One that cannot be retrieved has none."""
+        for start, scores, answers, _ in self._tiles(task):
+            rows = zip(answers.tolist(), answer_ranks(scores, answers).tolist(), strict=True)
+            for question, row in zip(task.questions[start : start + len(scores)], rows, strict=True):
+                ranked = sorted((rank, at) for at, rank in zip(*row, strict=True) if rank < torch.inf)
+                found = {task.gallery[at]: int(rank) for rank, at in reversed(ranked)}
+                yield {answer: found.get(answer) for answer in question.answers}
 
     def top(self, task: Task, count: int) -> list[list[tuple[Item, float]]]:
         """Each question's best gallery items with their scores, best first."""

@@ -33,3 +33,19 @@ def tied_copies(scores: Tensor, answers: Tensor, contents: Tensor | None) -> Ten
     best = scores.gather(1, places).masked_fill(answers < 0, -torch.inf).argmax(dim=1, keepdim=True)
     same = (contents == contents[places.gather(1, best)]) & (scores > -torch.inf)
     return (same.sum(dim=1) - (same.gather(1, places) & (answers >= 0)).sum(dim=1)).to(scores.dtype)
+
+
+def answer_ranks(scores: Tensor, answers: Tensor) -> Tensor:
+    """(Q, A) the rank of every answer, by the rules of :func:`ranks`. Answers that tie follow each other."""
+    if answers.shape[1] == 1:
+        return ranks(scores, answers)[:, None]
+    scores = scores.contiguous()
+    own = scores.gather(1, answers.clamp(min=0))
+    right, order = own.masked_fill((answers < 0) | own.isnan(), -torch.inf).sort(dim=1)
+    # Each item is ahead of that many answers, counted from the worst. A NaN is ahead of all.
+    beaten = torch.searchsorted(right, scores, right=True)
+    counts = torch.zeros(len(scores), answers.shape[1] + 1, dtype=torch.long, device=scores.device)
+    counts.scatter_add_(1, beaten, counts.new_ones(1, 1).expand_as(beaten))
+    counts.scatter_add_(1, beaten.gather(1, answers.clamp(min=0)), -(answers >= 0).long())
+    found = (counts[:, 1:] + 1).flip(1).cumsum(dim=1).flip(1).float().where(right > -torch.inf, torch.inf)
+    return torch.empty_like(found).scatter_(1, order, found)

@@ -7,6 +7,13 @@ from torch import Tensor
 from torchmetrics import Metric
 
 
+def hits(ranks: Tensor, copies: Tensor, ks: Sequence[int]) -> Tensor:
+    """(Q, len(ks)) the chance that each query's answer is among the first K."""
+    ranks = ranks.double()[:, None]
+    places = 1 + copies.to(ranks)[:, None]
+    return ((ranks.new_tensor(ks) - ranks + places) / places).clamp(0, 1)
+
+
 class RecallAtK(Metric):
     """The percentage of queries with a right answer among the first K, for each K.
 
@@ -26,9 +33,8 @@ class RecallAtK(Metric):
 
     def update(self, ranks: Tensor, copies: Tensor | None = None) -> None:
         """``ranks`` count the answer behind its ``copies``, which are not answers themselves."""
-        ranks = ranks.to(self.hits.device).double()[:, None]
-        places = 1 if copies is None else 1 + copies.to(ranks)[:, None]
-        self.hits += ((ranks.new_tensor(self.ks) - ranks + places) / places).clamp(0, 1).sum(dim=0)
+        ranks = ranks.to(self.hits.device)
+        self.hits += hits(ranks, torch.zeros_like(ranks) if copies is None else copies, self.ks).sum(dim=0)
         self.total += len(ranks)
 
     def compute(self) -> Tensor:

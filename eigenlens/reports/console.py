@@ -4,6 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tabulate import tabulate
+
+from eigenlens.reports.gains import by_column, gains, start_of, verdict
+
 
 def opening(protocol: Mapping[str, Any], notes: Sequence[str], device: str, command: str) -> str:
     """What was found in the data, from its protocol."""
@@ -49,10 +53,23 @@ def _overlap(split: Mapping[str, Any]) -> str:
     return ". ".join(parts) + "."
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table whose first column is text, and the others numbers."""
+    sides = ["left", *["right"] * (len(rows[0]) - 1)]
+    return tabulate(rows, tablefmt="plain", colalign=sides, disable_numparse=True, preserve_whitespace=True)
+
+
 def closing(results: Mapping[str, Any], folder: Path) -> str:
     """The metrics, what qualifies them, and where the files are."""
     metrics, protocol = results.get("metrics", {}), results.get("protocol", {})
-    lines = [f"{name:<{max(map(len, metrics))}}{value:8.2f}" for name, value in metrics.items()]
+    rows = [[gain.metric, *gain.cells()] for gain in gains(results)]
+    if "untrained" in results:
+        rows.insert(0, ["", start_of(results), "trained", "gain", "95% interval"])
+    tables = [
+        rows if "untrained" in results else [[row[0], row[2]] for row in rows],
+        *by_column(results, 20).values(),
+    ]
+    lines = ["\n\n".join(map(aligned, tables))] if metrics else []
     for name in dict.fromkeys(key.partition("/")[0] for key in metrics):
         split = protocol.get(name, {})
         lines += [
@@ -60,6 +77,6 @@ def closing(results: Mapping[str, Any], folder: Path) -> str:
         ]
         lines += [f"{name} overlap: {_overlap(split)}"] if "overlap" in split else []
     lines += [] if metrics else ["Nothing was evaluated."]
-    lines += ["", f"Run folder: {folder}"]
+    lines += ["", *verdict(results), f"Run folder: {folder}"]
     named = {"Figures": folder / "figures", "Report": folder / "report.html"}
     return "\n".join(lines + [f"{label}: {path}" for label, path in named.items() if path.exists()])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
@@ -17,8 +18,12 @@ PALETTE = (CLEAN, NOISY, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", 
 
 
 def save(figure: Figure, path: Path) -> None:
+    """As PNG, and beside it as PDF, with the TrueType fonts that publishers ask for."""
     with atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=110)
+    figure.set_layout_engine("none")  # it has been laid out, which is half the time
+    with atomic_write(path.with_suffix(".pdf")) as file, rc_context({"pdf.fonttype": 42}):
+        figure.savefig(file, format="pdf", metadata={"CreationDate": None})
 
 
 def panels(count: int, width: float = 4.6) -> tuple[Figure, list[Axes]]:
@@ -29,12 +34,14 @@ def panels(count: int, width: float = 4.6) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
-def curves(history: pd.DataFrame) -> Figure:
+def curves(history: pd.DataFrame, untrained: Mapping[str, float]) -> Figure:
     """The loss terms, and the first validation metrics, from the columns of ``metrics.csv``."""
+    start = {"step": -1} | {name: x for name, x in untrained.items() if name in history}
+    history = pd.concat([history, pd.DataFrame([start])]).sort_values("step", ignore_index=True)
     terms = history.filter(regex="^train/(?!erank$|temperature$)")
     groups = {
         "Training losses, unweighted": terms,
-        "Validation (%)": history.filter(regex="^val/.*@").iloc[:, :6],
+        "Validation (%)": history.filter(regex="^val/.*(recall|precision)@").iloc[:, :6],
     }
     groups = {
         title: columns
@@ -47,8 +54,14 @@ def curves(history: pd.DataFrame) -> Figure:
             logged = columns[name].dropna()
             label = "total, weighted" if name == "train/loss" else str(name).partition("/")[2]
             style = "o-" if len(logged) < 30 else "-"
-            axis.plot(history.step[logged.index], logged, style, color=colour, markersize=3, label=label)
-        axis.set(xlabel="step", title=title)
+            smooth = (
+                logged.rolling(max(1, len(logged) // 100), 1, center=True).mean()
+                if columns is terms
+                else logged
+            )
+            axis.plot(history.step[logged.index] + 1, smooth, style, color=colour, markersize=3, label=label)
+        axis.set(xlabel="steps taken", title=title)
+        axis.locator_params(axis="x", integer=True, nbins=6)
         axis.legend(frameon=False, fontsize="small")
     return figure
 

@@ -1,12 +1,13 @@
 """A Lightning checkpoint with eigenlens's stamp, read as plain data."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from eigenlens.core.errors import InputError, require
-from eigenlens.core.files import read_tensors, require_format
+from eigenlens.core.files import read_tensors, require_format, write_tensors
 from eigenlens.core.progress import note
 from eigenlens.core.settings import Settings
 from eigenlens.models.saving import SavedModel
@@ -28,6 +29,9 @@ class Checkpoint(NamedTuple):
     """Every setting of its run. Empty if a plain Trainer wrote it."""
     settings: Settings
     """Those that affect results."""
+    epochs: int
+    """How many it had begun."""
+    steps: int
 
     def note_if_unfinished(self) -> None:
         if self.stopped_at:
@@ -46,6 +50,14 @@ def saved_model(content: dict[str, Any]) -> SavedModel:
     return SavedModel(state=own, **content["eigenlens"]["model"])
 
 
+def store_chosen(path: Path, weights: Mapping[str, Tensor]) -> None:
+    """Make these the checkpoint's model. The last weights stay under ``last``, for training on."""
+    content = read_tensors(path, "checkpoint", mapped=False)
+    chosen = {_PREFIX + name: weight.detach().cpu() for name, weight in weights.items()}
+    content["eigenlens"].setdefault("last", {name: content["state_dict"][name] for name in chosen})
+    write_tensors(path, content | {"state_dict": content["state_dict"] | chosen})
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
     """``path`` is the file, or a run's folder."""
     if path.is_dir():
@@ -59,9 +71,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
     try:
         content = migrate_checkpoint(content, path) if found == 1 else content
         run = content["eigenlens"]
-        model = saved_model(content)
-        return Checkpoint(
-            path.resolve(), found, model, run["stopped_at"], run.get("config", {}), run.get("settings", {})
-        )
+        settings = run.get("config", {}), run.get("settings", {})
+        done = content.get("epoch", 0) + 1, content.get("global_step", 0)
+        return Checkpoint(path.resolve(), found, saved_model(content), run["stopped_at"], *settings, *done)
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged: it is not laid out as a checkpoint ({error!r}).") from error

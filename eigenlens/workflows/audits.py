@@ -33,12 +33,15 @@ def audit(
         **options: Those of ``eigenlens.load``.
     """
     require(Path(run).is_dir(), f"{os.fspath(run)} is not a folder. Name the folder of a trained run.")
-    dataset = data_of(read_checkpoint(Path(run)), options.get("trust", False), data)
+    dataset = data_of(stored := read_checkpoint(Path(run)), options.get("trust", False), data)
     dataset.setup("audit")
     content = dataset.samples.digest()
     is_own = (
         Run(Path(run)).results().get("protocol", {}).get("train_content", "" if data else content) == content
     )
+    if getattr(dataset, "val_share", None) and not dataset.noise_ratio:  # rows set aside can be wrong too
+        dataset = data_of(stored, options.get("trust", False), {**(data or {}), "val_share": 0})
+        dataset.setup("audit")
     folder = Path(out or (run if is_own else Path(run, f"audit-{content[:8]}")))
     with replacing([folder / name for name in FILES], overwrite):
         return write_audit(dataset, *suspect_rows(load(run, **options), dataset), folder)

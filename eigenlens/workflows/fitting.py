@@ -1,6 +1,7 @@
 """``eigenlens.fit``."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from eigenlens.core.files import File
@@ -17,6 +18,8 @@ def fit(
     images: File | None = None,
     out: File | None = None,
     backbone: str | None = None,
+    start: File | Run | None = None,
+    by: str | Sequence[str] | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
     seed: int | None = None,
@@ -35,7 +38,9 @@ def fit(
         images: The folder that its paths start from; by default the table's own, or the current one.
         out: The run folder; by default one in ``runs`` that is named after the settings and the data.
         backbone: A Hugging Face model id or folder, or an open_clip name.
-        epochs: How often training sees each row.
+        start: A finished run to go on from, in a new folder: on another table, or for more ``epochs``.
+        by: Headings of columns. The held-out figures are also reported for each of their values.
+        epochs: How often training sees each row; by default it is fitted to the table's size.
         batch_size: Rows in a step.
         seed: Of the new weights and of the batches.
         precision: ``32``, ``bf16`` or ``16``. By default, mixed precision where the hardware has it.
@@ -51,6 +56,7 @@ def fit(
     named = {
         "data.columns": columns and dict(columns),
         "data.images": images and str(images),
+        "data.by": [by] if isinstance(by, str) else by and list(by),
         "data.batch_size": batch_size,
         "trainer.default_root_dir": out and str(out),
         "trainer.max_epochs": epochs,
@@ -61,6 +67,8 @@ def fit(
     }
     flags = as_flags({key: value for key, value in named.items() if value is not None} | dict(settings or {}))
     configs = [config] if isinstance(config, File) else config
-    job = Job(Request("fit", configs, flags, table, backbone, overwrite=overwrite))
+    job = Job(
+        Request("fit", configs, flags, table, backbone, Path(start) if start else None, overwrite=overwrite)
+    )
     job.execute(quiet=quiet)
     return job.run

@@ -1,93 +1,36 @@
 """``eigenlens table``: run a grid of experiments, skip the finished cells, and write the table."""
 
 import gc
+import math
 import os
+import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
-from itertools import product
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 import torch
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from eigenlens.core.errors import InputError, require
+from eigenlens.core.errors import Diverged, require
 from eigenlens.core.images import has_images
 from eigenlens.core.outputs import replacing, require_replaceable
 from eigenlens.core.progress import progress
+from eigenlens.reports.spreadsheets import write_csv
 from eigenlens.reports.tables import FILES, write_results
-from eigenlens.workflows.configs import find_config, read_layers
+from eigenlens.workflows.configs import find_config
+from eigenlens.workflows.flags import as_flags
 from eigenlens.workflows.job import RUNS, Job
+from eigenlens.workflows.outcomes import BOOTSTRAP, read_outcome
+from eigenlens.workflows.runs import Run
+from eigenlens.workflows.specs import Cell, Spec, cells, read_spec
+from eigenlens.workflows.tuning import Search, tune
 
-
-@dataclass
-class DatasetSpec:
-    args: str
-    """The arguments of ``fit`` that every cell on this dataset starts with."""
-    folder: str
-    """The dataset's folder, under ``--data``."""
-    metrics: dict[str, str]
-    """Headings, and the keys in ``results.json`` that they show. The first is plotted."""
-    predict: bool = False
-    optional: bool = False
-    """Leave it out, and say so, if it is not there or lacks its pictures."""
-
-
-@dataclass
-class Spec:
-    """A table. Each row and each column maps its heading to further arguments of ``fit``."""
-
-    title: str
-    datasets: dict[str, DatasetSpec]
-    rows: dict[str, str]
-    columns: dict[str, str] = field(default_factory=dict)
-    seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
-    untrained: list[str] = field(default_factory=list)
-    """Rows that are evaluated without training."""
-    jobs: int = 1
-    """How many cells may run at once on a CPU."""
-    notes: list[str] = field(default_factory=list)
-    published: list[Any] = field(default_factory=list)
-
-
-class Cell(NamedTuple):
-    dataset: str
-    row: str
-    column: str
-    arguments: list[str]
-    predict: bool
-
-
-def read_spec(path: Path) -> Spec:
-    """A spec that ``extends`` another replaces whole keys of it."""
-    content = {key: value for layer in read_layers(path) for key, value in layer.items()}
-    try:
-        spec = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Spec), content))
-    except OmegaConfBaseException as error:
-        keys = ", ".join(Spec.__dataclass_fields__)
-        raise InputError(f"{path}: {str(error).splitlines()[0]}\nA table spec has: {keys}.") from error
-    assert isinstance(spec, Spec)
-    require(spec.datasets and spec.rows and spec.seeds, f"{path} needs at least one dataset, row and seed.")
-    return spec
-
-
-def cells(spec: Spec, data: Path, extra: Sequence[str]) -> Iterator[Cell]:
-    grid = product(spec.datasets.items(), spec.rows.items(), (spec.columns or {"": ""}).items())
-    for (name, dataset), (row, row_args), (column, column_args) in grid:
-        untrained = row in spec.untrained
-        for seed in spec.seeds[:1] if untrained else spec.seeds:
-            arguments = [
-                "test" if untrained else "fit",
-                *shlex.split(f"{dataset.args} {row_args} {column_args}"),
-            ]
-            arguments += ["--data.root", str(data / dataset.folder), "--trainer.devices", "1"]
-            arguments += ["--seed_everything", str(seed), "--data.noise_seed", str(seed), *extra]
-            yield Cell(name, row, column, arguments, dataset.predict)
+T = TypeVar("T")
 
 
 def run_cell(cell: Cell) -> tuple[Path, dict[str, float]]:
@@ -103,16 +46,65 @@ def run_cell(cell: Cell) -> tuple[Path, dict[str, float]]:
     return folder.path, results["metrics"] | results["speed"]
 
 
-def _run_all(grid: list[Cell], jobs: int) -> Iterator[tuple[Path, dict[str, float]]]:
+def _tune_cell(search: Search, cell: Cell) -> list[tuple[dict, float]]:
+    def score(settings: dict[str, Any]) -> float:
+        try:
+            folder, figures = run_cell(
+                cell._replace(arguments=cell.arguments + as_flags(settings), predict=False)
+            )
+        except Diverged:
+            return math.nan
+        require(
+            search.metric in figures,
+            f"search: {folder} has no {search.metric}. It has: {', '.join(figures)}.",
+        )
+        return figures[search.metric]
+
+    return tune(search.space_of(cell.row), search.trials, score)
+
+
+def _run_all(work: Callable[[Cell], T], grid: list[Cell], jobs: int, label: str) -> Iterator[T]:
     if jobs == 1:
-        yield from map(run_cell, grid)
+        yield from progress(map(work, grid), label, len(grid), "cells")
         return
     quiet = [
         cell._replace(arguments=[*cell.arguments, "--trainer.enable_progress_bar=false"]) for cell in grid
     ]
     threads = max(1, torch.get_num_threads() // jobs)
     with ProcessPoolExecutor(jobs, get_context("spawn"), torch.set_num_threads, (threads,)) as pool:
-        yield from pool.map(run_cell, quiet)
+        yield from progress(pool.map(work, quiet), label, len(grid), "cells")
+
+
+def _tuned(search: Search, grid: list[Cell], jobs: int) -> tuple[list[Cell], pd.DataFrame]:
+    """The grid with each cell's best settings, which are found on its first seed; and every trial."""
+    first = {cell[:3]: cell for cell in reversed(grid) if cell.arguments[0] == "fit"}
+    searches = _run_all(partial(_tune_cell, search), list(first.values()), jobs, "Tuning")
+    best, lines = {}, []
+    for key, tried in zip(first, searches, strict=True):
+        best[key] = as_flags(tried[int(np.nanargmax([score for _, score in tried]))][0])
+        lines += [(*key, shlex.join(flags := as_flags(x)), score, flags == best[key]) for x, score in tried]
+    trials = pd.DataFrame(lines, columns=["dataset", "row", "column", "arguments", search.metric, "chosen"])
+    return [cell._replace(arguments=cell.arguments + best.get(cell[:3], [])) for cell in grid], trials
+
+
+def _standings(table: pd.DataFrame) -> pd.Series:
+    """Which rows are best, and which tie with them, when both the queries and the seeds are resampled."""
+    samples = {run: read_outcome(Path(run), BOOTSTRAP) for run in table.run.unique()}
+    standings, rng = pd.Series("", table.index), np.random.default_rng(0)
+    for (_, _, key), rivals in table.groupby(["dataset", "column", "key"]):
+        if rivals.row.nunique() < 2 or not all(key in samples[run] for run in rivals.run):
+            continue
+        means: dict[Any, np.ndarray] = {}
+        for row, seeds in rivals.groupby("row"):
+            values = np.array([samples[run][key] for run in seeds.run])
+            means[row] = np.take_along_axis(values, rng.integers(len(values), size=values.shape), 0).mean(
+                axis=0
+            )
+        measured = rivals.groupby("row").value.mean()
+        tied = [row for row in means if not np.quantile(means[measured.idxmax()] - means[row], 0.025) > 0]
+        standings[rivals.index[rivals.row.isin(tied)]] = "tied"
+        standings[rivals.index[rivals.row.map(measured) == measured.max()]] = "best"
+    return standings
 
 
 def _leave_out_absent(spec: Spec, data: Path, extra: Sequence[str]) -> list[str]:
@@ -155,7 +147,9 @@ def run_table(
     path = find_config(spec_path)
     spec = read_spec(path)
     spec.seeds, out = list(seeds or spec.seeds), out or RUNS / "tables" / path.stem
-    require_replaceable(files := [out / name for name in FILES], overwrite)
+    require_replaceable(
+        files := [out / name for name in (*FILES, *["tuning.csv"] * bool(spec.search))], overwrite
+    )
     absent = _leave_out_absent(spec, data, extra)
     grid = list(cells(spec, data, extra))
     shape = len(spec.datasets), len(spec.rows), max(1, len(spec.columns)), len(spec.seeds)
@@ -165,15 +159,25 @@ def run_table(
     print("Finished runs are skipped.", flush=True)
     jobs = jobs or (1 if torch.cuda.is_available() else min(spec.jobs, os.cpu_count() or 1))
     lines = []
-    outcomes = progress(_run_all(grid, jobs), "Table", len(grid), "runs")
-    for (folder, figures), cell in zip(outcomes, grid, strict=True):
+    if spec.search:
+        grid, trials = _tuned(spec.search, grid, jobs)
+    for (folder, figures), cell in zip(_run_all(run_cell, grid, jobs, "Table"), grid, strict=True):
         for heading, key in spec.datasets[cell.dataset].metrics.items():
             require(key in figures, f"{path}: {folder} has no metric {key}. It has: {', '.join(figures)}.")
-            lines.append((cell.dataset, cell.row, cell.column, heading, figures[key], str(folder)))
-    table = pd.DataFrame(lines, columns=["dataset", "row", "column", "metric", "value", "run"])
+            lines.append((cell.dataset, cell.row, cell.column, heading, figures[key], str(folder), key))
+    table = pd.DataFrame(lines, columns=["dataset", "row", "column", "metric", "value", "run", "key"])
+    table = table.assign(standing=_standings(table)).drop(columns="key")
     counted = f"Mean ± s.d. over {len(spec.seeds)} seeds" if len(spec.seeds) > 1 else "One seed"
-    notes = [f"{counted}, last checkpoint.", *spec.notes, *absent]
+    chose = any("choice" in Run(run).results() for run in table.run.unique())
+    notes = [f"{counted}, {'weights chosen on val' if chose else 'last checkpoint'}.", *spec.notes, *absent]
+    if spec.search:
+        notes[0] += f" Each cell was tuned for {spec.search.metric} in {spec.search.trials} trials."
     notes += [f"Every run also had `{shlex.join(extra)}`."] if extra else []
     with replacing(files, overwrite):
-        print("\n" + write_results(table, spec.title, notes, spec.published, out))
+        if spec.search:
+            write_csv(trials, out / "tuning.csv")
+        print(
+            "\n"
+            + write_results(table, spec.title, re.sub(r"\W+", "-", path.stem), notes, spec.published, out)
+        )
     return out

@@ -8,9 +8,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from eigenlens.core.errors import first_few, require
 from eigenlens.core.files import digest, file_digest
 from eigenlens.core.pictures import file_identity
 from eigenlens.core.settings import Settings, flatten
+from eigenlens.storage import Checkpoint
 
 _TRAINER = (
     "precision",
@@ -24,6 +26,7 @@ _TRAINER = (
     "gradient_clip_algorithm",
     "fast_dev_run",
 )
+_VALIDATION = ("check_val_every_n_epoch", "val_check_interval", "limit_val_batches")
 _NOT_DATA = ("root", "images", "columns", "encoding", "cache", "num_workers", "download")
 """They say where the data is and how to read it. Its content is hashed instead."""
 
@@ -36,10 +39,14 @@ def result_settings(config: Settings, data_digest: str) -> Settings:
     settings = {
         "seed_everything": config["seed_everything"],
         "model": config.get("model"),
+        "choose": config["choose"] or None,
+        "schedule": config["schedule"],
         "data": data | {"class_path": config["data"]["class_path"], "content": data_digest},
         "trainer": {key: config["trainer"][key] for key in _TRAINER},
         "callbacks": [entry for entry in callbacks if not entry["class_path"].startswith("eigenlens.")],
     }
+    if config["choose"]:  # they decide which weights can be chosen
+        settings["trainer"] |= {key: config["trainer"][key] for key in _VALIDATION}
     own = [name for name in _class_paths(settings) if name.split(".")[0] not in ("eigenlens", "lightning")]
     settings["source"] = {name: _source_digest(name) for name in own}
     settings["backbone_files"] = _local_files(dict(flatten(config.get("model") or {})))
@@ -54,6 +61,26 @@ def differences(old: Settings, new: Settings) -> list[str]:
         return named.get(key, f"{key}: {old.get(key)} then, {new.get(key)} now")
 
     return [describe(key) for key in sorted(old.keys() | new.keys()) if old.get(key) != new.get(key)]
+
+
+def lineage(stored: Checkpoint, settings: Settings) -> Settings:
+    """What marks a run that goes on from a checkpoint. Of its settings, only the length may differ."""
+    mark = {key: stored.settings[key] for key in ("continues",) if key in stored.settings}
+    length = {"trainer.max_epochs": stored.epochs, "trainer.max_steps": stored.steps}
+    then, now = (
+        {key: x for key, x in side.items() if key not in length} for side in (stored.settings, settings)
+    )
+    changed = differences(then, now | mark)
+    require(not changed, f"{stored.path} cannot resume with other settings:\n{first_few(changed)}")
+    if settings | mark == stored.settings:
+        return mark
+    for key, done in length.items():
+        require(
+            not 0 <= settings.get(key, -1) <= done,
+            f"{stored.path} cannot resume with other settings, except to train for longer. "
+            f"It has reached {done}, so {key} must be more than that.",
+        )
+    return {"continues": digest(stored.settings)}
 
 
 def _class_paths(config: Any) -> Iterator[str]:

@@ -15,7 +15,7 @@ from eigenlens.callbacks.checkpointing import LastCheckpoint, RunCheckpointIO
 from eigenlens.callbacks.examples import Examples
 from eigenlens.callbacks.history import History
 from eigenlens.callbacks.speed import Speed
-from eigenlens.core.errors import InputError, cause_of, first_few, require
+from eigenlens.core.errors import InputError, cause_of, require
 from eigenlens.core.files import File, digest
 from eigenlens.core.hardware import choose_precision, describe_device
 from eigenlens.core.outputs import replacing, require_replaceable
@@ -25,11 +25,16 @@ from eigenlens.lightning_modules import RetrievalModule
 from eigenlens.models import Retriever
 from eigenlens.reports import console
 from eigenlens.reports.run import write_report
-from eigenlens.workflows.identity import differences, result_settings
+from eigenlens.storage import Checkpoint
+from eigenlens.storage.loading import read_model
+from eigenlens.workflows.identity import lineage, result_settings
+from eigenlens.workflows.outcomes import metrics_of, write_outcomes
 from eigenlens.workflows.requests import Request
 from eigenlens.workflows.runs import CANNOT_RESUME, Run
+from eigenlens.workflows.training import Training
 
 RUNS = Path("runs")
+VAL_SHARE = 0.2
 
 
 class Job:
@@ -51,6 +56,9 @@ class Job:
         self.options = request.options()
         trainer = self.options.values.trainer
         trainer.precision = choose_precision(trainer.precision, trainer.accelerator)
+        values, arguments = self.options.values, self.options.values.data.init_args
+        if values.choose and "val_share" in arguments and arguments.val_share is None:
+            arguments.val_share = VAL_SHARE
         self.data: RetrievalData = self.options.build("data")
         if not isinstance(request.table, File | None):
             if not isinstance(self.data, TableData):
@@ -59,7 +67,9 @@ class Job:
         self.data.setup(self.command)
         self.config = self.options.dump()
         self.settings = result_settings(self.config, self.data.digest())
-        self._joins_run = False
+        self._joins_run = self._continues = False
+        if self.command == "fit":
+            self._settle_origin()
         self.run = self._choose_run(trainer.default_root_dir)
         self.config["trainer"]["default_root_dir"] = trainer.default_root_dir = str(self.run.path)
         self.config["data"]["init_args"] |= self.data.location(self.run.path)
@@ -69,13 +79,31 @@ class Job:
         """From what is typed after ``eigenlens``."""
         return cls(Request.parse(arguments))
 
+    def _settle_origin(self) -> None:
+        """A checkpoint is resumed, trained for longer, or the start of a run on other data."""
+        stored = self.stored
+        if stored and self._is_new_data(stored):
+            self.config["start"], stored, self.stored = str(stored.path), None, None
+        if self.config["start"]:
+            self.config["start"] = str(Path(self.config["start"]).resolve())
+            self.settings["start"] = read_model(Path(self.config["start"])).state_digest()
+        if stored:
+            self.settings |= lineage(stored, self.settings)
+            self._continues = self.settings != stored.settings
+
+    def _is_new_data(self, stored: Checkpoint) -> bool:
+        """Other rows, from another place than a finished run's. An edit in place may be an accident."""
+        here = self.data.location(stored.path.parent.parent)["root"]
+        elsewhere = here != stored.config["data"]["init_args"]["root"]
+        in_memory = not isinstance(self.request.table, File | None)
+        differs = stored.settings["data.content"] != self.settings["data.content"]
+        return differs and (elsewhere or in_memory) and not stored.stopped_at
+
     def _choose_run(self, chosen: File | None) -> Run:
         label, stored = Path(self.config["experiment"]).name, self.stored
         home = stored and Run(stored.path.parent.parent)
         if self.command == "fit" and stored and home:
-            changed = differences(stored.settings, self.settings)
-            require(not changed, f"{stored.path} cannot resume with other settings:\n{first_few(changed)}")
-            chosen = chosen or (home.path if home.settings() else None)
+            chosen = chosen or (home.path if home.settings() and not self._continues else None)
         elif self.command != "fit":
             label = f"{label}-{self.command}"
             if stored and home:
@@ -163,32 +191,46 @@ class Job:
             )
         else:
             self.module = self.options.build("model")
-        self._speed, self._examples = Speed(), Examples()
+        self._speed, self._examples, self._training = Speed(), Examples(), None
         callbacks = [*_as_list(settings.pop("callbacks")), self._speed, self._examples]
+        if self.command == "fit":
+            self._training = Training(self.module, self.data, self.config, settings)
+            callbacks += self._training.callbacks
+            settings |= self._training.length
         has_own = any(isinstance(callback, LastCheckpoint) for callback in callbacks)
         if settings["enable_checkpointing"] is not False and not (has_own or settings["fast_dev_run"]):
             callbacks.append(LastCheckpoint())
         loggers = [logger for logger in _as_list(settings.pop("logger")) if isinstance(logger, Logger)]
-        loggers += [] if self._joins_run else [History(self.run.path, anew=self._replaces())]
+        loggers += [] if self._joins_run else [History(self.run.path, self._history_so_far())]
         plugins = [*_as_list(settings.pop("plugins")), RunCheckpointIO(self.config, self.settings)]
         try:
             self.trainer = Trainer(**settings, callbacks=callbacks, logger=loggers, plugins=plugins)
         except (MisconfigurationException, ValueError, ImportError) as error:
             raise InputError(f"Cannot make the trainer: {cause_of(error)}") from error
 
+    def _resume_from(self) -> Path | None:
+        own = self.run.checkpoint if self.run.checkpoint.exists() and not self._replaces() else None
+        return self.stored.path if self.stored and not (self._continues and own) else own
+
+    def _history_so_far(self) -> Path | None:
+        if self._continues and (checkpoint := self._resume_from()):
+            return checkpoint.parent.parent
+        return None if self._replaces() else self.run.path
+
     def _work(self) -> list[Path]:
-        resume = self.stored.path if self.stored else self.run.checkpoint
-        resume_from = resume if resume.exists() and (self.stored or not self._replaces()) else None
+        resume_from = self._resume_from()
         if self.is_global_zero and not self._joins_run:
             if self._replaces():
                 self.run.clear()
             self.run.claim(self.settings, self.config)
             self.data.write_files(self.run.path)
+            for logger in self.trainer.loggers:
+                logger.log_hyperparams(self.settings)
         try:
             if self.command == "predict":
                 return self._predict()
-            if self.command == "fit":
-                self._fit(resume_from)
+            if self._training:
+                self._training.run(self.trainer, resume_from)
             else:
                 getattr(self.trainer, self.command)(self.module, self.data, verbose=False)
         except MisconfigurationException as error:
@@ -199,18 +241,6 @@ class Job:
             self._write_results()
         return []
 
-    def _fit(self, checkpoint: Path | None) -> None:
-        self.trainer.fit(self.module, self.data, ckpt_path=checkpoint)
-        held_out = self.data.held_out()
-        if (
-            "val" in self.data.splits
-            and held_out != "val"
-            and self.module.validated_at != self.trainer.global_step
-        ):
-            self.trainer.validate(self.module, self.data, verbose=False)
-        if held_out:
-            self.trainer.test(self.module, self.data, verbose=False)
-
     def _predict(self) -> list[Path]:
         (split,) = self.data.splits.values()
         require_replaceable(files := self.data.prediction_files(split, self.run.path), self.request.overwrite)
@@ -218,25 +248,27 @@ class Job:
         if not (self.trainer.is_global_zero and rankings):
             return []
         with replacing(files, self.request.overwrite):
-            self.data.write_predictions(split, rankings[0].top, files)
+            self.data.write_predictions(rankings[0], files)
         return files
 
     def _write_results(self) -> None:
-        metrics = {name: x for result in self.module.results.values() for name, x in result.metrics.items()}
         if self._joins_run:
-            results = self.run.with_sections(metrics=metrics)
+            results = self.run.with_sections(metrics=metrics_of(self.module.results))
         else:
-            chosen = (
-                "last" if self.command == "fit" else str(self.stored.path) if self.stored else "untrained"
-            )
-            protocol = self.data.protocol() | self.module.retriever.protocol() | {"checkpoint": chosen}
+            training, protocol = self._training, self.data.protocol() | self.module.retriever.protocol()
+            protocol["checkpoint"] = str(self.stored.path) if self.stored else "untrained"
+            protocol |= training.protocol() if training else {}
             if self.command != "fit" and self.stored and self.stored.stopped_at:
                 protocol["unfinished"] = f"saved at {self.stored.stopped_at}"
             protocol |= {
                 "precision": self.trainer.precision,
                 "device": describe_device(self.trainer.strategy.root_device),
             }
-            results = self.run.with_sections(metrics=metrics, protocol=protocol, speed=self._speed.figures)
+            sections = write_outcomes(
+                self.run.path, self.module.results, training.untrained if training else {}
+            )
+            sections |= {"choice": training.chosen._asdict()} if training and training.chosen else {}
+            results = self.run.with_sections(**sections, protocol=protocol, speed=self._speed.figures)
         if not (self._joins_run and self.run.report.exists()):
             write_report(self.run.path, results, self._examples.shown)
         self.run.write_results(results)

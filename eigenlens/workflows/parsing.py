@@ -21,6 +21,7 @@ from eigenlens.core.errors import InputError, cause_of
 from eigenlens.core.settings import Settings
 from eigenlens.datamodules import RetrievalData
 from eigenlens.lightning_modules import RetrievalModule
+from eigenlens.workflows.schedules import Schedule
 
 _TRAINER = {"num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
 _UNKNOWN_KEY = re.compile(r"(?:Option '|unrecognized arguments: -*)([\w.]+)")
@@ -29,7 +30,7 @@ _FILLER = re.compile(r"Does not validate|Subtypes:|Errors:|Given value type|Expe
 _HANDLED = {
     "TABLE": "For fit, a table or a folder of them. Without --config, its columns choose the experiment.",
     "--backbone": "A Hugging Face model id or folder, or an open_clip NAME[:TAG].",
-    "--ckpt_path": "A checkpoint. It brings its own model and data settings.",
+    "--ckpt_path": "A checkpoint, with its settings. With more epochs or other data, fit makes a new run.",
     "--trust_checkpoint": "Import the classes that it names, and run the remote code that it asks for.",
     "--overwrite": "Replace whatever run or files the run folder holds.",
 }
@@ -62,6 +63,15 @@ class Options:
         )
         parser.add_argument(
             "--seed_everything", type=int, default=0, help="The seed of the weights and the batches."
+        )
+        parser.add_argument(
+            "--choose", type=bool, default=False, help="Keep the weights that val proves best, not the last."
+        )
+        parser.add_argument(
+            "--schedule", type=Schedule | None, default=None, help="Fits the epochs to the data."
+        )
+        parser.add_argument(
+            "--start", type=str | None, default=None, help="A run whose weights training starts from."
         )
         if "trainer" in sections:
             parser.add_lightning_class_args(Trainer, "trainer")

@@ -20,7 +20,7 @@ from eigenlens.workflows.identity import differences
 
 CLAIM_FORMAT, RESULTS_FORMAT = 2, 1
 _FILES = ("config.yaml", "results.json", "metrics.csv", "checkpoints", "report.html", "figures", "table")
-_FILES += ("split.csv", "spectra.csv", "completeness.csv")  # type: ignore[assignment]
+_FILES += ("split.csv", "spectra.csv", "completeness.csv", "queries.parquet", "bootstrap.parquet")  # type: ignore[assignment]
 
 
 class Run:
@@ -47,6 +47,11 @@ class Run:
     def metrics(self) -> dict[str, float]:
         """In percent, keyed as in ``results.json``: ``test/recall@1``."""
         return self.results().get("metrics", {})
+
+    @property
+    def untrained(self) -> dict[str, float]:
+        """The same for the weights that training started from."""
+        return self.results().get("untrained", {})
 
     def results(self) -> dict[str, Any]:
         """The content of ``results.json``; empty until the run has finished."""

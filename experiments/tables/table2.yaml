@@ -2,7 +2,7 @@ extends: scenes.yaml
 title: Size and speed, after the paper's Table 2
 datasets:
   Colourways, frozen CLIP ViT-B/32, warm cache:
-    args: --config experiments/triplets.yaml --data.noise_ratio 0.2 --trainer.max_epochs 4
+    args: --config experiments/triplets.yaml --choose false --data.noise_ratio 0.2 --trainer.max_epochs 4
     folder: colourways
     metrics:
       Training rows/s: train_rows_per_second

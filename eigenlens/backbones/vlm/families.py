@@ -43,9 +43,7 @@ class Family:
     def preprocess(self, images: list[Image.Image]) -> dict[str, Any]:
         """The processor's tensors, with ``pixel_values`` as bytes."""
         inputs = dict(self.processor(self._resized(images), **_AS_BYTES))
-        return inputs | {
-            "pixel_values": inputs["pixel_values"].to(torch.uint8)
-        }  # its padding made them floats
+        return inputs | {"pixel_values": inputs["pixel_values"].to(torch.uint8)}  # padding made them floats
 
     def normalize(self, pixels: Tensor) -> Tensor:
         return standardized(pixels, self.processor.image_mean, self.processor.image_std, -3)
@@ -75,7 +73,7 @@ class SmolVLM(Family):
         size = {"longest_edge": self.size or self.processor.max_image_size["longest_edge"]}
         options = {"do_image_splitting": False, "size": size, "max_image_size": size}
         batch = self.processor([[image] for image in images], **options, **_AS_BYTES)
-        return {"pixel_values": batch["pixel_values"]}
+        return {"pixel_values": batch["pixel_values"].to(torch.uint8)}
 
 
 class Qwen2VL(Family):
