@@ -60,7 +60,9 @@ class Choice(RunCallback):
             reason = f"to show a gain, val needs at least {LEAST_CLUSTERS} pictures or groups. Add rows"
             return Chosen(0, 0.0, f"Kept the starting weights: {reason}."), start
         if self._best["seen"] != trainer.global_step:
-            self._consider(self.evaluate(trainer, "val"), trainer.current_epoch, trainer.global_step)
+            self._consider(last := self.evaluate(trainer, "val"), trainer.current_epoch, trainer.global_step)
+            for logger in trainer.loggers:
+                logger.log_metrics(last.metrics, trainer.global_step - 1)
         results = {}
         for blend in BLENDS:
             self._load(blend)

@@ -41,7 +41,7 @@ def curves(history: pd.DataFrame, untrained: Mapping[str, float]) -> Figure:
     terms = history.filter(regex="^train/(?!erank$|temperature$)")
     groups = {
         "Training losses, unweighted": terms,
-        "Validation (%)": history.filter(regex="^val/.*(recall|precision)@").iloc[:, :6],
+        "Validation (%)": history.filter(regex="^val/(?!unseen_).*(recall|precision)@").iloc[:, :6],
     }
     groups = {
         title: columns
@@ -49,6 +49,7 @@ def curves(history: pd.DataFrame, untrained: Mapping[str, float]) -> Figure:
         if columns is terms or len(columns.dropna(how="all")) > 1
     }
     figure, axes = panels(len(groups))
+    figure.set_figheight(4.3)
     for axis, (title, columns) in zip(axes, groups.items(), strict=True):
         for colour, name in zip(cycle(PALETTE), columns):
             logged = columns[name].dropna()
@@ -62,7 +63,7 @@ def curves(history: pd.DataFrame, untrained: Mapping[str, float]) -> Figure:
             axis.plot(history.step[logged.index] + 1, smooth, style, color=colour, markersize=3, label=label)
         axis.set(xlabel="steps taken", title=title)
         axis.locator_params(axis="x", integer=True, nbins=6)
-        axis.legend(frameon=False, fontsize="small")
+        axis.legend(frameon=False, fontsize="small", ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.18))
     return figure
 
 
