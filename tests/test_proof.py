@@ -1,6 +1,9 @@
 """Every fit says whether it helped, never keeps a worse model, and can be compared and continued."""
 
 import json
+import os
+import signal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,7 @@ import eigenlens
 from eigenlens.callbacks import choice
 from eigenlens.workflows.schedules import Schedule
 from tests import tiny
+from tests.processes import finish, start, start_ranks, succeed
 from tests.running import assert_same_weights, checkpoint, results
 
 LEARNS = ["--model.recipe.lr", 0.003, "--model.temperature", 0.1, "--model.recipe.average", 0]
@@ -37,9 +41,9 @@ def shop():
     return table
 
 
-def fit(run, out, *flags, table="shop"):
+def arguments(run, out, *flags, table="shop"):
     quick = ["--trainer.precision", 32, "--trainer.callbacks", "[]", "--trainer.enable_progress_bar", "false"]
-    return run(
+    return [
         "fit",
         table,
         "--backbone",
@@ -48,7 +52,11 @@ def fit(run, out, *flags, table="shop"):
         "--trainer.default_root_dir",
         out,
         *flags,
-    )
+    ]
+
+
+def fit(run, *given, **options):
+    return run(*arguments(run, *given, **options))
 
 
 def test_a_gain_is_shown_with_its_interval_and_by_column(run, shop, tiny_clip):
@@ -102,8 +110,8 @@ def test_a_blend_is_what_gets_stored_and_training_goes_on_from_the_last_weights(
     assert "epoch 30 of 30, blended 75% to 25%" in fit(run, "blend", *LEARNS, *only_last)
     fit(run, "start", *LEARNS, "--choose", "false", "--model.recipe.lr", 0)
     fit(run, "last", *LEARNS, "--choose", "false")
-    start, last, blend = (eigenlens.load(x).trained_parameters() for x in ("start", "last", "blend"))
-    torch.testing.assert_close(blend, {name: 0.25 * start[name] + 0.75 * last[name] for name in last})
+    first, last, blend = (eigenlens.load(x).trained_parameters() for x in ("start", "last", "blend"))
+    torch.testing.assert_close(blend, {name: 0.25 * first[name] + 0.75 * last[name] for name in last})
     assert eigenlens.evaluate("blend", precision=32).metrics.items() <= results("blend")["metrics"].items()
 
     longer = ["fit", "--ckpt_path", "blend/checkpoints/last.ckpt", "--trainer.max_epochs"]
@@ -132,6 +140,10 @@ def test_a_finished_run_starts_one_on_new_data(run, shop):
     )
     assert second.untrained["test/rsum"] == results("first")["metrics"]["test/rsum"]
     assert second.results()["protocol"]["steps"] == 1
+    assert "another run" in run.fails(
+        "fit", "shop", "--start", "first", "--trainer.default_root_dir", "first", "--overwrite"
+    )
+    assert "--ckpt_path" in run.fails("test", "shop", "--start", "first")
     assert Path("first/checkpoints/last.ckpt").read_bytes() == before
 
 
@@ -229,3 +241,25 @@ def test_a_table_tunes_every_method_alike_and_marks_the_best(run, shop, tiny_cli
     assert r"\caption{100\% tuned. Shop. Mean $\pm$ s.d. over 2 seeds" in latex
     Path("my spec.yaml").write_text(json.dumps(spec | {"search": spec["search"] | {"metric": "test/rsum"}}))
     assert "must be one of val's" in run.fails("table", "my spec.yaml")
+
+
+def prefer_early_epochs(kill=False):
+    """So that the weights to keep are not the last. With `kill`, the process dies when it would choose."""
+    merit = choice.merit
+    choice.merit = lambda result: 1 - merit(result)
+    if kill:
+        choice.Choice.choose = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.slow
+def test_the_choice_survives_a_kill_and_is_the_same_on_two_processes(run, shop):
+    flags = [*LEARNS, "--model.dropout", 0, "--model.recipe.average", 0.5, "--trainer.accelerator", "cpu"]
+    succeed(start(arguments(run, "whole", *flags), prefer_early_epochs))
+    assert results("whole")["choice"]["epoch"] == 10
+    assert finish(start(arguments(run, "killed", *flags), partial(prefer_early_epochs, True))) == [-9]
+    succeed(start(arguments(run, "killed", *flags), prefer_early_epochs))
+    assert_same_weights("whole", "killed")
+    assert results("killed")["untrained"] == results("whole")["untrained"]
+    succeed(*start_ranks(arguments(run, "two", *flags), prepare=prefer_early_epochs))
+    assert results("two")["choice"] == results("whole")["choice"]
+    assert results("two")["metrics"] == pytest.approx(results("whole")["metrics"], abs=4)

@@ -70,6 +70,8 @@ class Job:
         self._joins_run = self._continues = False
         if self.command == "fit":
             self._settle_origin()
+        else:
+            require(self.stored or not values.start, "--start is for fit. To score a run, pass --ckpt_path.")
         self.run = self._choose_run(trainer.default_root_dir)
         self.config["trainer"]["default_root_dir"] = trainer.default_root_dir = str(self.run.path)
         self.config["data"]["init_args"] |= self.data.location(self.run.path)
@@ -169,7 +171,8 @@ class Job:
         return written
 
     def _replaces(self) -> bool:
-        keeps = self._joins_run or (self.stored and self.stored.path.is_relative_to(self.run.path.resolve()))
+        needed = [Path(path) for path in (self.stored and self.stored.path, self.config["start"]) if path]
+        keeps = self._joins_run or any(path.is_relative_to(self.run.path.resolve()) for path in needed)
         return self.request.overwrite and not keeps and bool(self.run.settings())
 
     def _require_folder(self) -> None:

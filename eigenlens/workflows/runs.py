@@ -116,7 +116,7 @@ class Run:
 
 CANNOT_RESUME = (
     "It cannot be resumed or checked against the data: 0.1.0 did not record the pictures' content, and "
-    "RankVR's objective has changed since. Its weights still load, for `test`, `index` and `eigenlens.load`."
+    "RankVR's objective has changed since. Its weights still load, as for `test`, `index` and `fit --start`."
 )
 
 
