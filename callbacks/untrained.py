@@ -6,7 +6,6 @@ from lightning import LightningModule, Trainer
 
 from eigenlens.callbacks.base import RunCallback
 from eigenlens.callbacks.history import History
-from eigenlens.core.samples import Samples
 from eigenlens.evaluation import Result
 
 
@@ -18,14 +17,14 @@ class Untrained(RunCallback):
         splits: Their names.
     """
 
-    def __init__(self, prepare: Callable[[Samples], object], splits: Sequence[str]) -> None:
+    def __init__(self, prepare: Callable[..., object], splits: Sequence[str]) -> None:
         self.prepare, self.splits = prepare, splits
         self.results: dict[str, Result] = {}
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
         super().setup(trainer, module, stage)
         if stage == "fit":
-            self.prepare(self.data.samples)
+            self.prepare(self.data.samples, self.data.parts, self.data.cache)
             self.results = {name: self.evaluate(trainer, name) for name in self.splits}
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:

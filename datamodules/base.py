@@ -21,7 +21,7 @@ from eigenlens.core.samples import Samples
 from eigenlens.datamodules.loading import checks
 from eigenlens.datamodules.loading.batches import Augment, Collation, TrainBatch, TrainBatches
 from eigenlens.datamodules.loading.loaders import EvalBatch, evaluation_loader, training_loader
-from eigenlens.datamodules.noise import Part, inject
+from eigenlens.datamodules.noise import BACKBONE, Kind, Part, inject
 from eigenlens.datamodules.predictions import write_top_results
 from eigenlens.evaluation import Ranking
 
@@ -37,6 +37,9 @@ class RetrievalData(LightningDataModule):
         skip_unreadable: Carry on without images that are missing or broken, and record that.
         cache: Keep the output of frozen networks on disk. It changes no result.
         num_workers: Processes that load training batches. By default, some if a GPU would wait for them.
+        noise_kind: A wrong part comes from a ``random`` row, from a ``look_alike``, or from the next row in a
+            block that got a ``shift``.
+        noise_backbone: Says what looks alike. It is not the model's, so that all models get the same rows.
     """
 
     parts: Mapping[str, Part]
@@ -57,6 +60,8 @@ class RetrievalData(LightningDataModule):
         skip_unreadable: bool = False,
         cache: bool = True,
         num_workers: int | None = None,
+        noise_kind: Kind = "random",
+        noise_backbone: str = BACKBONE,
     ) -> None:
         super().__init__()
         require(0 <= noise_ratio <= 1, f"noise_ratio is a share from 0 to 1 (20% is 0.2), not {noise_ratio}.")
@@ -64,6 +69,7 @@ class RetrievalData(LightningDataModule):
         require(noise_seed >= 0, f"noise_seed must be 0 or more, not {noise_seed}.")
         self.root = Path(root).expanduser().resolve()
         self.batch_size, self.noise_ratio, self.noise_seed = batch_size, noise_ratio, noise_seed
+        self.noise_kind, self.noise_backbone = noise_kind, noise_backbone
         self.skip_unreadable, self.cache, self.num_workers = skip_unreadable, cache, num_workers
         self.samples = Samples.of([])
         """The training set, after noise."""
@@ -101,7 +107,11 @@ class RetrievalData(LightningDataModule):
         return (query,)
 
     def add_noise(self, samples: Samples) -> tuple[Samples, pd.Categorical]:
-        return inject(samples, self.parts, self.noise_ratio, self.noise_seed)
+        parts = self.noisy_parts(samples)
+        return inject(samples, parts, self.noise_ratio, self.noise_seed, self.noise_kind, self.noise_backbone)
+
+    def noisy_parts(self, samples: Samples) -> Mapping[str, Part]:
+        return self.parts
 
     def write_predictions(self, ranking: Ranking, files: list[Path]) -> None:
         """Write what ``predict`` produces."""
@@ -204,6 +214,7 @@ class RetrievalData(LightningDataModule):
         if self.samples:
             protocol |= {"train_rows": len(self.samples), "noise_ratio": self.noise_ratio}
             protocol |= {"noise_seed": self.noise_seed, "skipped_train_rows": self.skipped_rows}
+            protocol |= {"noise_kind": self.noise_kind} if self.noise_ratio else {}
             protocol["train_content"] = self.samples.digest()
         protocol |= self._counts | {"skipped_images": len(self._skipped)}
         for name, split in self.splits.items():

@@ -3,14 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from eigenlens.core.errors import require
-from eigenlens.core.records import Sample, Side
+from eigenlens.core.records import Item, Sample, Side
 from eigenlens.core.samples import COLUMNS, Samples
+from eigenlens.datamodules.look_alikes import LookAlikes, target_vectors
+
+Kind = Literal["random", "look_alike", "shift"]
+BACKBONE = "ViT-B-32-quickgelu"
+BLOCK = 50
+"""Rows that are shifted together."""
 
 
 class Part(NamedTuple):
@@ -22,6 +28,10 @@ class Part(NamedTuple):
     def get(self, sample: Sample) -> Any:
         item = getattr(sample, self.side)
         return getattr(item, self.field) if self.field else item
+
+    def alone(self, item: Item) -> Item:
+        """One of its side's items, without the other fields."""
+        return Item(**{self.field: getattr(item, self.field)}) if self.field else item
 
     def values(self, samples: Samples) -> np.ndarray:
         """An integer for each row, equal where this part is, copies included."""
@@ -40,40 +50,67 @@ PAIR = {"text": Part("query", "text")}
 
 
 def inject(
-    samples: Samples, parts: Mapping[str, Part], ratio: float, seed: int, by_subset: bool = False
+    samples: Samples,
+    parts: Mapping[str, Part],
+    ratio: float,
+    seed: int,
+    kind: Kind = "random",
+    backbone: str = BACKBONE,
 ) -> tuple[Samples, pd.Categorical]:
-    """Corrupt ⌊ratio × N⌋ samples, an equal share in each of ``parts``.
+    """Corrupt ⌊ratio × N⌋ samples of each subset, an equal share in each of ``parts``.
 
-    Each share exchanges that part among its members, and every member really changes. With ``by_subset``,
-    each subset is treated alone.
+    Args:
+        samples: The sound ones.
+        parts: What to corrupt, by name.
+        ratio: From 0 to 1.
+        seed: Decides which rows, and how.
+        kind: ``random`` exchanges the part within its share. ``look_alike`` takes it from a row with a
+            similar target. Either really changes every member. ``shift`` moves it by one row within blocks,
+            which leaves a row sound if its neighbour has the same part or the same target.
+        backbone: Says what looks alike.
 
     Returns:
         The samples, and for each the name of its corrupted part or an empty text.
     """
     everything, truth = np.arange(len(samples)), np.zeros(len(samples), np.int8)
     if ratio:
-        values = [part.values(samples) for part in parts.values()]
+        values, owners = [part.values(samples) for part in parts.values()], samples.owners()
         sources = [everything.copy() for _ in parts]
-        for rows in (
-            [everything[samples.subset == x] for x in np.unique(samples.subset)]
-            if by_subset
-            else [everything]
-        ):
+        targets = target_vectors(samples, backbone) if kind == "look_alike" else None
+        for rows in (everything[samples.subset == subset] for subset in np.unique(samples.subset)):
             rng = np.random.default_rng(seed)
             count = int(Fraction(str(ratio)) * len(rows))  # 0.29 * 100 is 28.999... in floats
-            shares = np.array_split(rng.permutation(len(rows))[:count], len(parts))
-            for at, (name, share) in enumerate(zip(parts, shares, strict=True)):
+            alike = targets and LookAlikes(owners[rows], targets[0], targets[1][rows])
+            order = _in_blocks(len(rows), rng) if kind == "shift" else rng.permutation(len(rows))
+            for at, (name, share) in enumerate(
+                zip(parts, np.array_split(order[:count], len(parts)), strict=True)
+            ):
                 own = values[at][rows]
-                chosen = _exchange(own, share, rng)
                 require(
-                    (own[chosen] != own[share]).all(),
+                    not len(share) or (own != own[0]).any(),
                     f"Cannot inject noise: every training sample has the same {name}. Set noise_ratio to 0.",
                 )
+                if kind == "shift":
+                    chosen = (share + 1) % len(rows)
+                    changes = (own[chosen] != own[share]) & (owners[rows][chosen] != owners[rows][share])
+                    share, chosen = share[changes], chosen[changes]
+                elif alike:
+                    chosen = alike.draw(share, own, rng)
+                    chosen[chosen == share] = other_rows(own, share[chosen == share], rng)
+                else:
+                    chosen = _exchange(own, share, rng)
                 sources[at][rows[share]], truth[rows[share]] = rows[chosen], at + 1
         for part, source in zip(parts.values(), sources, strict=True):
             samples = part.moved(samples, source)
     names: Any = ["", *parts]
     return samples, pd.Categorical.from_codes(truth, names)
+
+
+def _in_blocks(count: int, rng: np.random.Generator) -> np.ndarray:
+    """The numbers below ``count``, in shuffled blocks."""
+    return np.concatenate(
+        [np.arange(start, min(start + BLOCK, count)) for start in rng.permutation(np.arange(0, count, BLOCK))]
+    )
 
 
 def _exchange(values: np.ndarray, share: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What the datasets for retrieval by sketch and text share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from eigenlens.core.samples import Samples
 from eigenlens.core.words import commonest, words
 from eigenlens.datamodules.base import RetrievalData
 from eigenlens.datamodules.loading.sketching import SketchAugmentation, views
-from eigenlens.datamodules.noise import Part, inject
+from eigenlens.datamodules.noise import Part
 
 KS = (1, 5, 10)
 
@@ -73,11 +73,13 @@ class SketchData(RetrievalData):
     def read_train(self) -> Iterable[Sample]:
         return self.with_sketches(self.read_rows("train"))
 
+    def noisy_parts(self, samples: Samples) -> Mapping[str, Part]:
+        written = any(sample.query.text for sample in samples)
+        return {name: part for name, part in self.parts.items() if written or name != "text"}
+
     def add_noise(self, samples: Samples) -> tuple[Samples, pd.Categorical]:
         """Labels belong to the target after the noise, or they would give the truth away."""
-        written = any(sample.query.text for sample in samples)
-        parts = {name: part for name, part in self.parts.items() if written or name != "text"}
-        noisy, injected = inject(samples, parts, self.noise_ratio, self.noise_seed)
+        noisy, injected = super().add_noise(samples)
         by_words = self.label_words and not len(samples.labels.flatten())
         labels: dict[Item, set[str]] = {}
         for sample in _labelled_by_words(list(noisy), self.label_words) if by_words else samples:

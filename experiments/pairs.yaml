@@ -1,5 +1,5 @@
-# Image-text retrieval on your own table (image, text): residual heads on frozen CLIP.
-extends: flickr8k_clip.yaml
+# Image-text retrieval on your own table (image, text): residual heads on frozen CLIP, and the judge's weights.
+extends: [flickr8k_clip.yaml, methods/judge_weights.yaml]
 choose: true
 schedule: {epochs: 4, steps: 150, most_epochs: 30}
 model:

@@ -1,5 +1,5 @@
 # Sketch + text retrieval on your own table (image, and any of sketch, text, labels).
-extends: flickr8k_taskformer.yaml
+extends: [flickr8k_taskformer.yaml, methods/judge_weights.yaml]
 model:
   init_args:
     temperature: 0.03

@@ -1,5 +1,5 @@
-# Composed retrieval on your own table (reference, text, target), with RankVR+ on frozen CLIP.
-extends: [shoes_rankvr.yaml, methods/rankvr_plus.yaml]
+# Composed retrieval on your own table (reference, text, target), with RCL and the judge's weights on frozen CLIP.
+extends: [shoes_rankvr.yaml, methods/judge.yaml]
 data: {class_path: eigenlens.datamodules.Triplets, init_args: {root: data/triplets}}
 choose: true
 schedule: {epochs: 15, steps: 200, most_epochs: 40}

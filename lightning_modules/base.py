@@ -1,5 +1,6 @@
 """The training step that all modules share: embed, perturb, score, weigh rows, losses."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from lightning import Callback, LightningModule
 from torch import Tensor
 
+from eigenlens.auditing import Verdicts
 from eigenlens.callbacks import EMA
 from eigenlens.callbacks.base import log_now
 from eigenlens.core.errors import InputError, cause_of, require
@@ -16,9 +18,11 @@ from eigenlens.core.processes import Process
 from eigenlens.core.samples import Samples
 from eigenlens.datamodules.loading.batches import Collation, TrainBatch
 from eigenlens.datamodules.loading.loaders import EvalBatch
+from eigenlens.datamodules.noise import Part
 from eigenlens.evaluation import Ranking, Result, embed_split
 from eigenlens.lightning_modules.embedding import BatchEmbedder, seed
 from eigenlens.lightning_modules.guards import TermGuard
+from eigenlens.lightning_modules.judging import WRONG, judged
 from eigenlens.lightning_modules.recipe import Recipe
 from eigenlens.lightning_modules.wiring import Wiring
 from eigenlens.losses import Context, Loss, Objective, Perturbation, Step, Weigher
@@ -71,6 +75,7 @@ class RetrievalModule(LightningModule):
         self.validated_at: int | None = None
         self.strict_loading = False  # checkpoints leave the frozen weights out
         self._guard, self._built_for, self._steps = TermGuard(), "", 0.0
+        self._verdicts: Verdicts | None = None
 
     def default_losses(self) -> dict[str, Loss]:
         return {}
@@ -97,6 +102,8 @@ class RetrievalModule(LightningModule):
             extras = {f"query_{name}": tensor for name, tensor in queries.extras.items()}
             extras |= {f"target_{name}": tensor for name, tensor in targets.extras.items()}
             extras |= {} if batch.siblings is None else {"siblings": batch.siblings}
+            if self._verdicts:
+                extras[WRONG] = scores.new_tensor(self._verdicts.probabilities(batch.ids.cpu().numpy()))
             with torch.no_grad():
                 extras |= {DECOY + part: self.retriever.own_scores(x, targets) for part, x in decoys.items()}
             temperature = self.objective.temperature
@@ -142,21 +149,20 @@ class RetrievalModule(LightningModule):
     def configure_callbacks(self) -> list[Callback]:
         return [Wiring(self.prepare), *([EMA(self.recipe.average)] if self.recipe.average else [])]
 
-    def prepare(self, samples: Samples) -> Collation:
-        """Get ready to train on ``samples``, and say how their batches should be made."""
+    def prepare(self, samples: Samples, parts: Mapping[str, Part], cache: bool) -> Collation:
+        """Get ready to train on ``samples``, whose ``parts`` may be wrong, and say how to make batches."""
         self.setup("fit")
+        device = self.trainer.strategy.root_device
         if self._built_for != (content := samples.digest()):  # a second `fit` keeps the plugins' state
-            seed(
-                torch.initial_seed() + 1, self.device
-            )  # DDP has reset the generator, and one process has not
-            offers = {
-                *self.retriever.offers(),
-                "siblings",
-                *(DECOY + x for x in self.retriever.towers("query")),
-            }
+            seed(torch.initial_seed() + 1, self.device)  # DDP has reset the generator; one process has not
+            offers = {*self.retriever.offers(), "siblings", WRONG}
+            offers |= {DECOY + part for part in self.retriever.towers("query")}
             self.objective.build(Context(self.retriever.backbone.width, samples), offers)
+            if WRONG in self.objective.needs():
+                trial = bool(self.trainer.fast_dev_run)  # type: ignore[attr-defined]
+                self._verdicts = judged(self.retriever.to(device), samples, parts, cache, trial)
             self._built_for = content
-        needs, device = self.objective.needs(), self.trainer.strategy.root_device
+        needs = self.objective.needs()
         self.to(device).train()  # pretrained parts arrive in evaluation mode
         return Collation(
             self.retriever.collator("query"),

@@ -1,6 +1,6 @@
 """The one place where a module and a DataModule meet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from lightning import LightningModule, Trainer
@@ -9,6 +9,7 @@ from eigenlens.callbacks import RunCallback
 from eigenlens.core.errors import require
 from eigenlens.core.samples import Samples
 from eigenlens.datamodules.loading.batches import Collation
+from eigenlens.datamodules.noise import Part
 
 
 class Wiring(RunCallback):
@@ -18,7 +19,7 @@ class Wiring(RunCallback):
         prepare: The module's method of that name.
     """
 
-    def __init__(self, prepare: Callable[[Samples], Collation]) -> None:
+    def __init__(self, prepare: Callable[[Samples, Mapping[str, Part], bool], Collation]) -> None:
         self.prepare = prepare
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
@@ -30,7 +31,7 @@ class Wiring(RunCallback):
             )
         if stage != "fit":
             return
-        self.data.collation = self.prepare(self.data.samples)
+        self.data.collation = self.prepare(self.data.samples, self.data.parts, self.data.cache)
         if self.data.cache and not trainer.fast_dev_run:  # type: ignore[attr-defined]
             for side in ("target", "query"):
                 self.retriever.fill_cache(side, partial(self.data.training_items, side))

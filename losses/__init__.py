@@ -7,6 +7,7 @@ from eigenlens.losses.contrastive import RCL, SSC, HardestHinge, InfoNCE
 from eigenlens.losses.fanoise import NoisyInfoNCE, SpectralNoise
 from eigenlens.losses.groups import PhotoToPhoto
 from eigenlens.losses.gscp import GSCP, RankRegularizer
+from eigenlens.losses.judge import Judge
 from eigenlens.losses.labels import AsymmetricLabels
 from eigenlens.losses.objective import Objective
 from eigenlens.losses.reliability import Cosine, SignalWeigher, TextFit
@@ -26,6 +27,7 @@ __all__ = [
     "Cosine",
     "HardestHinge",
     "InfoNCE",
+    "Judge",
     "Loss",
     "LossMixture",
     "NoisyInfoNCE",

@@ -3,12 +3,15 @@ from collections import Counter
 import numpy as np
 import pytest
 
+import eigenlens
 from eigenlens.core.errors import InputError
 from eigenlens.core.records import Item, Sample
 from eigenlens.core.samples import Samples
-from eigenlens.datamodules import Triplets
+from eigenlens.datamodules import Pairs, Triplets
 from eigenlens.datamodules.loading.batches import positives, swap_part
 from eigenlens.datamodules.noise import TRIPLET, inject
+from eigenlens.workflows import Job
+from tests.shops import colour_shop
 
 
 def triplets(count, kinds, seed=0):
@@ -44,6 +47,44 @@ def test_values_are_permuted_and_the_seed_decides():
 def test_noise_that_cannot_change_anything_is_refused():
     with pytest.raises(InputError, match="same reference"):
         inject(triplets(9, 1), TRIPLET, 0.5, 0)
+
+
+def test_a_shift_takes_the_next_rows_part_in_blocks():
+    clean = triplets(1000, 10**6)
+    noisy, truth = inject(clean, TRIPLET, 0.3, 0, "shift")
+    for at, (before, after, name) in enumerate(zip(clean, noisy, truth, strict=True)):
+        for key, part in TRIPLET.items():
+            assert part.get(after) == part.get(clean[(at + 1) % 1000] if key == name else before)
+    assert (truth != "").sum() == 300
+    assert np.count_nonzero(np.diff(truth != "")) <= 12
+
+
+def test_a_look_alike_is_one_of_the_ten_nearest_pictures(tiny_clip):
+    table = colour_shop(200).assign(title=lambda table: table.sku)
+    data = Pairs(
+        {"train": table}, images="shop", noise_ratio=0.8, noise_kind="look_alike", noise_backbone=tiny_clip
+    )
+    data.setup("fit")
+    vectors = eigenlens.load(tiny_clip).encode_targets(image=[f"shop/photos/{at}.png" for at in range(200)])
+    cosines = vectors @ vectors.T
+    for own, sample, name in zip(table.sku.astype(int), data.samples, data.injected, strict=True):
+        donor = int(sample.query.text)
+        assert (donor != own) == bool(name)
+        assert cosines[own, donor] >= np.sort(cosines[own])[-11] - 1e-3
+    assert (data.injected != "").sum() == 160
+
+
+@pytest.mark.parametrize("kind", ["look_alike", "shift"])
+@pytest.mark.parametrize(
+    "experiment", ["fashioniq_rankvr", "regions_sagat", "scenes_taskformer", "mmeb_clip"]
+)
+def test_every_task_takes_the_harder_noise(run, tiny_clip, experiment, kind):
+    def content(*flags):
+        data = Job.from_arguments(run.arguments(experiment, "--data.noise_ratio", 0.8, *flags)).data
+        assert (data.injected != "").any()
+        return data.samples.digest()
+
+    assert content("--data.noise_kind", kind, "--data.noise_backbone", tiny_clip) != content()
 
 
 def test_noise_touches_training_only(data):

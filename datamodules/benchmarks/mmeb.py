@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from eigenlens.core.errors import require
 from eigenlens.core.records import Item, Question, Sample, Split, Task
-from eigenlens.core.samples import Samples
 from eigenlens.datamodules.base import RetrievalData
 from eigenlens.datamodules.benchmarks import mmeb_hub
 from eigenlens.datamodules.benchmarks.layouts import first_existing, official_format
@@ -22,7 +20,7 @@ from eigenlens.datamodules.benchmarks.mmeb_catalog import (
     read_catalog,
     training_name,
 )
-from eigenlens.datamodules.noise import Part, inject
+from eigenlens.datamodules.noise import Part
 from eigenlens.datamodules.tables.formats import read_parquet
 from eigenlens.datamodules.tables.rows import resolve
 
@@ -100,10 +98,6 @@ class MMEB(RetrievalData):
                         rows.append(Sample(query, target, len(rows) + 1, negatives=wrong, subset=name))
             chosen = np.random.default_rng(0).permutation(len(rows))[: self.train_rows]
             yield from (rows[at] for at in sorted(chosen))
-
-    def add_noise(self, samples: Samples) -> tuple[Samples, pd.Categorical]:
-        """Targets are exchanged within a dataset."""
-        return inject(samples, self.parts, self.noise_ratio, self.noise_seed, by_subset=True)
 
     def _questions(self, name: str, split: str) -> Iterator[Question]:
         folder = self.folder / "MMEB-eval"

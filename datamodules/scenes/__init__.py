@@ -11,8 +11,11 @@ __all__ = ["SceneMMEB", "ScenePairs", "SceneSketches", "SceneTriplets", "write_s
 
 
 class _BuiltIn(RetrievalData):
-    def setup(self, stage: str) -> None:
+    def prepare_data(self) -> None:
         write_scenes_once(self.root)
+
+    def setup(self, stage: str) -> None:
+        self.prepare_data()
         super().setup(stage)
 
 

@@ -10,9 +10,11 @@ import pandas as pd
 from eigenlens.core.errors import require
 from eigenlens.core.files import atomic_write
 from eigenlens.core.records import Item, Sample, Split, Task
+from eigenlens.core.samples import Samples
 from eigenlens.datamodules.base import RetrievalData
-from eigenlens.datamodules.tables.formats import SUFFIXES
+from eigenlens.datamodules.tables.formats import SUFFIXES, Sheet
 from eigenlens.datamodules.tables.headings import Wanted, plain
+from eigenlens.datamodules.tables.review import Review, row_keys
 from eigenlens.datamodules.tables.rows import SPLITS, Row, as_parquet, read_rows
 from eigenlens.datamodules.tables.sources import UNSPLIT, TableSource
 from eigenlens.datamodules.tables.splitting import SHARES, cut_val, split_rows
@@ -37,6 +39,7 @@ class TableData(RetrievalData):
         split_seed: Decides how a single table is split.
         val_share: If there are no val rows, this share of the training rows becomes them.
         by: Headings of columns. The held-out figures are also reported for each of their values.
+        review: A file of decisions to keep, drop or fix rows, such as an audit's ``review.csv``.
     """
 
     required: ClassVar[tuple[str, ...]]
@@ -55,6 +58,7 @@ class TableData(RetrievalData):
         split_seed: int = 0,
         val_share: float | None = None,
         by: str | list[str] | None = None,
+        review: str | Path | None = None,
         **kwargs: Any,
     ) -> None:
         is_path = isinstance(root, str | Path)
@@ -72,6 +76,7 @@ class TableData(RetrievalData):
             f"It needs a table with the columns {', '.join(self.required)}, or one each named train, val and "
             f"test. A table is one of: {', '.join(SUFFIXES)}."
         )
+        self.review = Review(Path(review).expanduser().resolve()) if review else None
         self._source: TableSource | None = None
         self._rows: dict[str, list[Row]] | None = None
         self._assigned: pd.DataFrame | None = None
@@ -98,12 +103,25 @@ class TableData(RetrievalData):
             ] * bool(self._source.unread)
         return self._source
 
+    @property
+    def picture_folder(self) -> Path:
+        return Path(self.images or self.tables.folder)
+
+    @property
+    def was_split(self) -> bool:
+        """Whether the rows that were read got their splits from us."""
+        return self._assigned is not None
+
     def rows(self, split: str) -> list[Row]:
         if self._rows is None:
             self._rows = {name: [] for name in SHARES}
             for name in self.tables.tables:
                 for row in self._read(name):
                     self._rows[row.split].append(row)
+            if self.review:
+                fits = len(self.review.unmatched) < max(1, len(self.review.decisions))
+                require(fits, f"No decision in {self.review.path} matches a row. Is it another table's?")
+                self._note(self.review.summary())
             if self.val_share and self._rows["train"] and not self._rows["val"]:
                 self._rows |= self._cut_val(self._rows["train"], self.val_share)
         return self._rows[split]
@@ -111,7 +129,7 @@ class TableData(RetrievalData):
     def _cut_val(self, rows: list[Row], share: float) -> dict[str, list[Row]]:
         parts: dict[str, list[Row]] = {"train": [], "val": []}
         for row, split in zip(
-            rows, cut_val(rows, self._identifier(rows), self.split_seed, share), strict=True
+            rows, cut_val(rows, self.identifier(rows), self.split_seed, share), strict=True
         ):
             parts[split].append(row)
         if len(parts["val"]) < LEAST_CLUSTERS or len(parts["train"]) < len(parts["val"]):
@@ -120,24 +138,28 @@ class TableData(RetrievalData):
         self._cut = [row.number for row in parts["val"]]
         return parts
 
-    def _identifier(self, rows: list[Row]) -> Callable[[str], str]:
+    def identifier(self, rows: list[Row]) -> Callable[[str], str]:
         sound = self.examine(picture for row in rows for picture in row.pictures())
         return lambda at: sound[at].identity if at in sound else Path(at).name
 
-    def _read(self, split: str) -> list[Row]:
-        sheets, rows = self.tables.sheets(split, self.wanted), []
+    def sheets(self, split: str) -> list[tuple[str, Sheet]]:
+        """Those of one of the tables, each after its split if it holds only one."""
+        sheets = self.tables.sheets(split, self.wanted)
         tabs = [sheet.tab for sheet in sheets]
         require(
             len(sheets) == 1 or (not split and all(plain(tab) in SPLITS for tab in tabs)),
             f"{self.tables.tables[split]} has several sheets with these columns: {', '.join(tabs)}. "
             "Keep one, or name them train, val and test.",
         )
-        for sheet in sheets:
-            known = split or (SPLITS[plain(sheet.tab)] if len(sheets) > 1 else UNSPLIT)
+        return [(split or (SPLITS[plain(x.tab)] if len(sheets) > 1 else UNSPLIT), x) for x in sheets]
+
+    def _read(self, split: str) -> list[Row]:
+        rows: list[Row] = []
+        for known, sheet in self.sheets(split):
             wanted = self.wanted._replace(
                 optional=tuple(x for x in self.optional if not known or x != "split")
             )
-            found = list(read_rows(sheet, wanted, self.images or self.tables.folder))
+            found = list(read_rows(sheet, wanted, self.picture_folder))
             require(found, f"{sheet.name} has no rows. Add some, or remove it.")
             rows += [row._replace(split=known) for row in found] if known else found
             self._note(
@@ -147,6 +169,10 @@ class TableData(RetrievalData):
             for role, at in wanted.places(sheet.headings, sheet.name).items():
                 guessed = role not in wanted.named and plain(sheet.headings[at]) != role
                 self._note(f"The column `{sheet.headings[at]}` is taken as the {role}.", guessed)
+        if self.review:
+            keys = row_keys(rows, self.identifier(rows))
+            rows = list(self.review.apply(rows, keys, self.picture_folder, self.wanted.roles))
+            require(rows, f"{self.review.path} drops every row of {sheet.name}.")
         if self.whole_as and not rows[0].split:
             return [row._replace(split=self.whole_as) for row in rows]
         return rows if rows[0].split else self._split_up(rows)
@@ -156,7 +182,7 @@ class TableData(RetrievalData):
             self.notes.append(text)
 
     def _split_up(self, rows: list[Row]) -> list[Row]:
-        splits, largest = split_rows(rows, self._identifier(rows), self.split_seed)
+        splits, largest = split_rows(rows, self.identifier(rows), self.split_seed)
         self._assigned = pd.DataFrame({"row": [row.number for row in rows], "split": pd.Categorical(splits)})
         counts = Counter(splits)
         for name, share in SHARES.items():
@@ -175,12 +201,20 @@ class TableData(RetrievalData):
     def read_train(self) -> Iterable[Sample]:
         rows = self.rows("train")
         require(rows or self._assigned is None, f"No row fell in train. {' '.join(self.notes[-3:])}")
+        return self.samples_of(rows)
+
+    def samples_of(self, rows: list[Row]) -> Iterable[Sample]:
         return map(self.sample, rows)
+
+    def take_as_samples(self, rows: list[Row]) -> None:
+        """In place of :meth:`setup`, to look at rows of any split."""
+        require(rows, self.missing("There are no rows"))
+        self._check(Samples.of(self.samples_of(rows)), [])
 
     def read_split(self, name: str) -> Split | None:
         if not (rows := self.rows(name)):
             return None
-        more = self.tables.gallery(name, self.images or self.tables.folder)
+        more = self.tables.gallery(name, self.picture_folder)
         files = [*(picture for row in rows for picture in row.pictures()), *more]
         sound, first = self.examine(files), dict[str, str]()
         merged = {at: first.setdefault(sound[at].identity, sound[at]) for at in files if at in sound}
@@ -217,13 +251,14 @@ class TableData(RetrievalData):
         return {sound[at].identity for at in files if at in sound}
 
     def location(self, run: Path) -> dict[str, Any]:
+        review = {"review": str(self.review.path)} if self.review else {}
         if isinstance(self.table, Path):
-            return {
+            return review | {
                 "root": str(self.table.parent.resolve() / self.table.name),
                 "images": self.images and str(self.images),
             }
         kept = run.resolve() / "table"
-        return {
+        return review | {
             "root": str(kept / "rows.parquet" if UNSPLIT in self.tables.tables else kept),
             "images": str(self.root),
         }

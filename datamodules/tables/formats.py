@@ -16,7 +16,12 @@ from eigenlens.datamodules.tables.decoding import decode
 from eigenlens.datamodules.tables.delimited import HEADER_WITHIN, IsHeader, Rows, find_header, read_delimited
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", *WORKBOOKS)
+JSON = (".jsonl", ".ndjson", ".json")
+SUFFIXES = (".csv", ".tsv", *JSON, ".parquet", *WORKBOOKS)
+
+
+class Number(str):
+    """One from JSON, as it was spelt."""
 
 
 class Sheet(NamedTuple):
@@ -44,7 +49,7 @@ def read_sheets(path: Path, is_header: IsHeader, encoding: str | None = None) ->
         text, guessed = decode(path, encoding)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or cause_of(error)}.") from error
-    if suffix in (".json", ".jsonl", ".ndjson"):
+    if suffix in JSON:
         return [Sheet(str(path), *_from_records(path, _json_records(path, text)), guessed)]
     require(
         "\0" not in text.partition("\n")[0],
@@ -101,7 +106,7 @@ def _json_records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
 
     def parsed(piece: str, line: int | None) -> Any:
         try:
-            return json.loads(piece, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+            return json.loads(piece, parse_int=Number, parse_float=Number, parse_constant=lambda _: None)
         except json.JSONDecodeError as error:
             raise InputError(f"{path}, row {line or error.lineno}: not valid JSON ({error.msg}).") from error
 
@@ -113,12 +118,14 @@ def _json_records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
 
 def _from_records(path: Path, numbered: Iterable[tuple[int, Any]]) -> tuple[list[str], Rows]:
     records: list[tuple[int, Mapping[str, Any]]] = []
+    headings: dict[str, str] = {}
     for number, record in numbered:
         require(isinstance(record, dict), f"{path}, row {number}: not a JSON object.")
         records.append((number, {name.strip().lower(): value for name, value in record.items()}))
-    headings = list(dict.fromkeys(name for _, record in records for name in record))
+        for name in record:
+            headings.setdefault(name.strip().lower(), name)
 
     def cells(record: Mapping[str, Any]) -> Sequence[Any]:
         return [record.get(name) for name in headings]
 
-    return headings, ((number, cells(record)) for number, record in records)
+    return list(headings.values()), ((number, cells(record)) for number, record in records)

@@ -35,6 +35,10 @@ class Wanted(NamedTuple):
     by: tuple[str, ...] = ()
     """The headings of further columns, which figures are reported by."""
 
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return *self.required, *self.optional
+
     def _candidates(self, role: str, headings: Sequence[str]) -> list[int]:
         names, taken = [plain(heading) for heading in headings], set(map(plain, self.named.values()))
         if role in self.named:
@@ -59,10 +63,10 @@ class Wanted(NamedTuple):
 
     def places(self, headings: Sequence[str], where: str) -> dict[str, int]:
         """Each role's column."""
-        unknown = sorted(set(self.named) - {*self.required, *self.optional})
-        allowed = ", ".join((*self.required, *self.optional))
+        unknown = sorted(set(self.named) - set(self.roles))
+        allowed = ", ".join(self.roles)
         require(not unknown, f"This task has no column `{', '.join(unknown)}` to name. It has: {allowed}.")
-        found = {role: self._candidates(role, headings) for role in (*self.required, *self.optional)}
+        found = {role: self._candidates(role, headings) for role in self.roles}
         for places in found.values():
             if len(places) > 1 and len({plain(headings[at]) for at in places}) == 1:
                 raise InputError(f"{where}: `{headings[places[0]]}` heads two columns. Rename one.")

@@ -57,12 +57,12 @@ def read_rows(sheet: Sheet, wanted: Wanted, folder: Path) -> Iterator[Row]:
         values: list[Any] = [""] * len(ROLES)
         for slot, at, is_picture in columns:
             if at < len(cells):
-                values[slot] = _picture(cells[at], base) if is_picture else _text(cells[at])
+                values[slot] = _picture(cells[at], base) if is_picture else cell_text(cells[at])
         if not any(values) or (len(cells) > first and _repeats(cells, first, header)):
             continue
         row, where = Row(number, *values), f"{sheet.name}, row {number}"
         if further:
-            row = row._replace(by=tuple(_text(cells[at]) if at < len(cells) else "" for at in further))
+            row = row._replace(by=tuple(cell_text(cells[at]) if at < len(cells) else "" for at in further))
         if len(cells) < least:
             absent = ", ".join(role for role in wanted.required if places[role] >= len(cells))
             raise InputError(f"{where}: no {absent}. It needs the columns {', '.join(wanted.required)}.")
@@ -74,8 +74,8 @@ def read_rows(sheet: Sheet, wanted: Wanted, folder: Path) -> Iterator[Row]:
                     f"{where}: the split is `{row.split}`. Write train, val or test in every row."
                 )
             row = row._replace(split=SPLITS[plain(row.split)])
-        if "text" in places and places["text"] < len(cells) and _is_list(texts := cells[places["text"]]):
-            yield from (row._replace(text=_text(text)) for text in list(texts) or [""])
+        if "text" in places and places["text"] < len(cells) and is_list(texts := cells[places["text"]]):
+            yield from (row._replace(text=cell_text(text)) for text in list(texts) or [""])
         else:
             yield row
 
@@ -89,15 +89,15 @@ def _repeats(cells: Sequence[Any], first: int, header: list[str]) -> bool:
     return isinstance(cells[first], str) and "." not in cells[first] and _names(cells) == header
 
 
-def _is_list(cell: Any) -> bool:
+def is_list(cell: Any) -> bool:
     return isinstance(cell, list | tuple | np.ndarray)
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ").replace("\0", "").strip()
-    if _is_list(cell):
-        return ";".join(map(_text, cell))
+    if is_list(cell):
+        return ";".join(map(cell_text, cell))
     if isinstance(cell, float) and cell.is_integer():  # a spreadsheet has no integers
         return str(int(cell))
     return "" if pd.isna(cell) else str(cell)
@@ -108,7 +108,7 @@ def _picture(cell: Any, folder: str) -> str:
         cell = cell.get("bytes") or cell.get("path")
     if isinstance(cell, bytes | Image.Image):
         return in_memory(cell)
-    name = cell.strip() if isinstance(cell, str) else _text(cell)
+    name = cell.strip() if isinstance(cell, str) else cell_text(cell)
     return name and resolve(folder, name)
 
 
@@ -128,7 +128,7 @@ def as_parquet(sheet: Sheet, wanted: Wanted) -> bytes:
                 values, pa.struct({"bytes": pa.large_binary(), "path": pa.string()})
             )
         else:
-            values = [[_text(x) for x in (cell if _is_list(cell) else [cell])] for cell in cells]
+            values = [[cell_text(x) for x in (cell if is_list(cell) else [cell])] for cell in cells]
             values = [[text.encode(errors="replace").decode() for text in texts] for texts in values]
             several = any(len(texts) != 1 for texts in values)
             columns[sheet.headings[at]] = pa.array(values if several else [texts[0] for texts in values])

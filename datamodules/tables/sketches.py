@@ -40,8 +40,8 @@ class Sketches(TableData, SketchData):
         query = Item(text=row.text, sketch=Sketch(row.sketch) if row.sketch else None)
         return Sample(query, Item(row.image), row.number, labels, group=row.group)
 
-    def read_train(self) -> Iterable[Sample]:
-        return self.with_sketches(list(super().read_train()))
+    def samples_of(self, rows: list[Row]) -> Iterable[Sample]:
+        return self.with_sketches(list(super().samples_of(rows)))
 
     def read_split(self, name: str) -> Split | None:
         self._studied = self.studies and (name == "test" or not self.rows("test"))

@@ -30,7 +30,7 @@ class TableSource:
         """Files in the folder that look like tables or galleries, but have no split's name."""
         self.folder = Path.cwd()
         """What paths in the tables are relative to."""
-        self._galleries: dict[str, Path] = {}
+        self.galleries: dict[str, Path] = {}
         if isinstance(root, str | Path):
             path = Path(root).expanduser()
             self.folder = (path.parent if path.is_file() else path).resolve()
@@ -53,7 +53,7 @@ class TableSource:
             is_gallery = suffix == ".txt" and stem.endswith("gallery")
             if not (is_gallery or suffix in SUFFIXES):
                 continue
-            found = self._galleries if is_gallery else tables
+            found = self.galleries if is_gallery else tables
             if split := SPLITS.get(stem.removesuffix("gallery").strip(" -") if is_gallery else stem):
                 other = found.setdefault(split, path)
                 require(
@@ -74,7 +74,7 @@ class TableSource:
 
     def gallery(self, split: str, images: Path) -> list[str]:
         """The further pictures that ``<split>_gallery.txt`` lists, if there is one."""
-        path = self._galleries.get(split)
+        path = self.galleries.get(split)
         return [resolve(images, name) for name in read_lines(path)] if path else []
 
     def task(self, columns: Mapping[str, str]) -> str:

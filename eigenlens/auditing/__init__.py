@@ -1,6 +1,5 @@
-"""Finding the rows of a dataset that are likely to be wrong."""
+"""Finding the rows of a dataset that are likely to be wrong, and what else is amiss in it."""
 
-from eigenlens.auditing.report import Audit, write_audit
-from eigenlens.auditing.suspicion import suspect_rows
+from eigenlens.auditing.verdicts import Verdicts
 
-__all__ = ["Audit", "suspect_rows", "write_audit"]
+__all__ = ["Verdicts"]

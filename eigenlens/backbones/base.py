@@ -1,11 +1,13 @@
 """All that a retriever may ask of a pretrained model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from eigenlens.backbones.pixels import Pixels
 from eigenlens.backbones.tower import Tower
@@ -71,6 +73,14 @@ class Backbone(Configurable, nn.Module, ABC):
     def embed_jointly(self, image: Tokens, text: Tokens) -> Tensor:
         """One unit vector for each row, which has a picture, a text or both."""
         raise NotImplementedError
+
+    def features(self, parts: Mapping[str, Tokens]) -> Tensor:
+        """One unit vector for each row from some towers' outputs, which are named by their fields."""
+        if self.fusion == "joint":
+            return self.embed_jointly(parts["image"], parts["text"])
+        return normalize(
+            torch.stack([part.pooled * part.present for part in parts.values()]).sum(dim=0), dim=-1
+        )
 
     def use_precision(self, dtype: torch.dtype) -> None:
         """Called once it is known in which type matrices will be multiplied."""

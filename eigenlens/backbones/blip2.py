@@ -1,7 +1,7 @@
 """BLIP-2 through transformers: a frozen, cached ViT under a trained Q-Former."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import torch
@@ -52,7 +52,14 @@ class Blip2(Backbone):
         super().__init__(
             _VisionTower(model.vision_model, pixels), text, model.config.image_text_hidden_size, 0.07
         )
-        self.composer = QFormerComposer(model, passes)
+        self.composer: QFormerComposer = QFormerComposer(model, passes)
+
+    def features(self, parts: Mapping[str, Tokens]) -> Tensor:
+        if "text" not in parts:
+            return self.composer.target(parts["image"]).vectors
+        if "image" not in parts:
+            return self.composer.text(parts["text"])
+        return self.composer.query(parts["image"], parts["text"]).vectors
 
 
 class _Tokenize:
@@ -114,6 +121,15 @@ class QFormerComposer(Composer):
             encoder_hidden_states=image.values if at_once else None,
         ).last_hidden_state
         return Embeddings(normalize(self.text_projection(states[:, count]).float(), dim=-1))
+
+    def text(self, text: Tokens) -> Tensor:
+        """A text alone, as BLIP-2 was pretrained to embed it."""
+        states = self.qformer(
+            query_embeds=self.embeddings(input_ids=text.values),
+            query_length=0,
+            attention_mask=text.mask.long(),
+        ).last_hidden_state
+        return normalize(self.text_projection(states[:, 0]).float(), dim=-1)
 
     def target(self, image: Tokens) -> Embeddings:
         tokens = normalize(self.vision_projection(self._look_at(image)).float(), dim=-1)

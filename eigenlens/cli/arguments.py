@@ -65,9 +65,15 @@ def parser() -> ArgumentParser:
         "folder", type=Path, help="a new or empty folder"
     )
 
-    audit = with_model("audit", "rank a run's training rows by how likely they are wrong")
-    audit.add_argument("run", type=Path, metavar="RUN", help="a run folder")
-    audit.add_argument("--out", metavar="DIR", help="where to write (default: the run folder)")
+    audit = with_model("audit", "say which rows are likely to be wrong and how many are, and clean a table")
+    audit.add_argument("table", metavar="TABLE|RUN", help="a table, a folder of them, or a run's folder")
+    audit.add_argument("--out", metavar="DIR", help="where to write (default: the run's, or one in runs)")
+    audit.add_argument("--backbone", help="another one to judge by")
+    audit.add_argument("-c", "--config", action="append", default=[], help="an experiment, as for fit")
+    audit.add_argument(
+        "--drop_above", type=float, metavar="P", help="write a copy without the training rows above this"
+    )
+    audit.epilog = "It takes fit's --data flags, such as --data.columns.text NAME and --data.review FILE."
 
     index = with_model("index", "embed a folder of pictures, or what changed in it")
     index.add_argument(

@@ -80,13 +80,14 @@ def _scenes(options: Namespace) -> None:
 
 
 def _audit(options: Namespace) -> None:
-    data = take_flags(options.extra, "data")[0]
-    found = eigenlens.audit(
-        options.run, out=options.out, data=data, overwrite=options.overwrite, **_loading(options)
+    named = {
+        name: getattr(options, name) for name in ("out", "backbone", "config", "drop_above", "overwrite")
+    }
+    print(
+        eigenlens.audit(
+            options.table, data=take_flags(options.extra, "data")[0], **named, **_loading(options)
+        )
     )
-    if found.summary:
-        print(found.summary)
-    print(f"Wrote {found.folder / 'audit.csv'} and {found.folder / 'audit.html'}")
 
 
 def _index(options: Namespace) -> None:

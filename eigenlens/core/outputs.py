@@ -15,7 +15,7 @@ from eigenlens.core.files import cache_folder, file_digest
 def require_replaceable(paths: Sequence[Path], overwrite: bool = False) -> None:
     for path in paths:
         require(not path.is_dir(), f"{path} is a folder. Name a file.")
-    theirs = [path for path in paths if not overwrite and path.exists() and not _is_ours(path)]
+    theirs = [path for path in paths if not overwrite and path.exists() and not is_ours(path)]
     require(
         not theirs,
         f"This would replace what eigenlens did not write, or what was edited since:\n{first_few(theirs)}\n"
@@ -34,7 +34,7 @@ def replacing(paths: Sequence[Path], overwrite: bool = False) -> Iterator[None]:
             entry.touch()
 
 
-def _is_ours(path: Path) -> bool:
+def is_ours(path: Path) -> bool:
     return path.is_file() and _entry(path).exists()
 
 

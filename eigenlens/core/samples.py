@@ -109,6 +109,10 @@ class Samples(Sequence[Sample]):
         )
         return list(map(Sample._make, zip(*columns, strict=True)))
 
+    def items(self, side: Side, rows: np.ndarray) -> list[Item]:
+        """One side of some rows."""
+        return self._items(getattr(self, side)[rows])
+
     def distinct(self, side: Side) -> Iterator[Item]:
         """Each query once, or each target and hard negative."""
         codes = self.query if side == "query" else np.concatenate([self.target, self._negative_codes()])
@@ -124,6 +128,10 @@ class Samples(Sequence[Sample]):
         codes = getattr(self, side).copy()
         codes[:, _PICTURES] = first[codes[:, _PICTURES]]
         return number_rows(codes[:, COLUMNS[field]])
+
+    def owners(self) -> np.ndarray:
+        """A number for each row, equal where the targets are one picture, or of one group."""
+        return number_rows(np.stack([self.group, np.where(self.group, 0, self.contents("target"))], axis=1))
 
     def siblings(self) -> np.ndarray:
         """For each row, whether its group has a target with another picture."""

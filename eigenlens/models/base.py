@@ -101,13 +101,24 @@ class Retriever(Configurable, nn.Module, ABC):
         self, side: Side, items: Sequence[Item], batch_size: int = 128, to_cpu: bool = False
     ) -> Embeddings:
         """Embed items for inference."""
-        collate, size, parts = self.collator(side), min(batch_size, self.chunk_size or batch_size), []
-        with self.inferring(), progress(None, "Embedding", len(items), "items") as bar:
+        parts = (self(side, inputs) for inputs in self._batches(self.collator(side), items, batch_size))
+        with self.inferring():
+            return Embeddings.cat([part.map(Tensor.cpu) if to_cpu else part for part in parts])
+
+    def features(self, side: Side, items: Sequence[Item], field: str | None = None) -> Tensor:
+        """What the backbone alone makes of some items, or of one field of them: unit vectors on the CPU."""
+        towers = {name: tower for name, tower in self.towers(side).items() if field in (name, None)}
+        batches = self._batches(Collator({name: tower.reader for name, tower in towers.items()}), items, 128)
+        parts = ({name: tower(inputs[name]) for name, tower in towers.items()} for inputs in batches)
+        with self.inferring(), self.autocast():
+            return torch.cat([self.backbone.features(part).cpu() for part in parts])
+
+    def _batches(self, collate: Collator, items: Sequence[Item], size: int) -> Iterator[Inputs]:
+        size = min(size, self.chunk_size or size)
+        with progress(None, "Embedding", len(items), "items") as bar:
             for start in range(0, len(items), size):
-                part = self(side, to_device(collate(items[start : start + size]), self.device))
-                parts.append(part.map(Tensor.cpu) if to_cpu else part)
-                bar.update(len(part))
-        return Embeddings.cat(parts)
+                yield to_device(collate(some := items[start : start + size]), self.device)
+                bar.update(len(some))
 
     def encode_queries(
         self, text: Texts = None, image: Pictures = None, sketch: Pictures = None
@@ -219,16 +230,16 @@ class Retriever(Configurable, nn.Module, ABC):
 
     @staticmethod
     def restore(
-        saved: SavedModel, trust: bool = False, changes: Mapping[str, Any] | None = None
+        saved: SavedModel, trust: bool = False, changes: Mapping[str, Any] | None = None, trained: bool = True
     ) -> "Retriever":
-        """A saved model, on the CPU. See ``eigenlens.load`` for ``trust`` and ``changes``."""
+        """A saved model, on the CPU. See ``eigenlens.load`` for the other arguments."""
         settings = saved.settings if trust else distrusted(saved.settings)
         with torch.random.fork_rng([]):
             model = instantiate(overridden(settings, changes or {}))
         model = getattr(model, "retriever", model)  # format 1 named the module, which may be the user's own
         require(isinstance(model, Retriever), "What was saved is not a retriever.")
         saved.require_fit(model.frozen_digest(), model.trained_state())
-        model.load_state_dict(saved.state, strict=False)
+        model.load_state_dict(saved.state if trained else {}, strict=False)
         model.temperature = saved.temperature
         return model.eval()
 

@@ -1,10 +1,18 @@
 """CSV files that are safe to open in a spreadsheet."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
 from eigenlens.core.files import printable, write_text
+
+_FORMULA = re.compile(r"'*[-=+@\t\r]")
+
+
+def unguarded(cell: str) -> str:
+    """A text as it was before :func:`write_csv`."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -14,9 +22,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     """
 
     def as_text(cell: object) -> object:
-        if not isinstance(cell, str):
-            return cell
-        return "'" * cell.startswith(("=", "+", "-", "@", "\t", "\r")) + printable(cell)
+        return "'" * bool(_FORMULA.match(cell)) + printable(cell) if isinstance(cell, str) else cell
 
+    table = table.set_axis([as_text(heading) for heading in table.columns], axis=1)
     text = table.map(as_text).to_csv(index=False, float_format="%.6g", lineterminator="\n")
     write_text(path, text if text.isascii() else "\ufeff" + text)

@@ -30,6 +30,7 @@ def load(
     precision: str | int | None = None,
     trust: bool = False,
     changes: Mapping[str, Any] | None = None,
+    trained: bool = True,
 ) -> Retriever:
     """A trained model, or a backbone as an untrained one.
 
@@ -39,18 +40,23 @@ def load(
         precision: ``32``, ``bf16`` or ``16``. By default, mixed precision where the hardware has it.
         trust: Import whatever classes the stored files name, and run the remote code that they ask for.
         changes: Settings to replace, such as ``{"backbone.name": FOLDER}`` or ``{"shortlist": 100}``.
+        trained: False gives a stored model as it was before any training.
 
     Example:
         >>> model = eigenlens.load("runs/mine")
         >>> model.encode_queries(text=["a red shoe"])
     """
     place = choose_device(device)
-    dtype = DTYPES[choose_precision(precision, place.type)]
+    precision = choose_precision(precision, place.type)
     if is_stored(source):
-        model = Retriever.restore(read_model(Path(source)), trust, changes)
-    else:
-        model = _untrained(os.fspath(source), changes or {})
-    return model.use_precision(dtype).to(place).eval()
+        return ready(Retriever.restore(read_model(Path(source)), trust, changes, trained), place, precision)
+    return ready(_untrained(os.fspath(source), changes or {}), place, precision)
+
+
+def ready(model: Retriever, device: str | torch.device | None, precision: str | int | None) -> Retriever:
+    """On that device and in that precision, for inference."""
+    place = choose_device(device)
+    return model.use_precision(DTYPES[choose_precision(precision, place.type)]).to(place).eval()
 
 
 def is_stored(source: str | os.PathLike[str]) -> bool:

@@ -8,7 +8,7 @@ import yaml
 
 from eigenlens.core.errors import InputError, require
 
-_TEXTS = ("name", "pretrained", "root", "images", "encoding")
+_TEXTS = ("name", "pretrained", "root", "images", "encoding", "review")
 """Settings whose values are never numbers or lists, however they are spelt."""
 
 

@@ -27,7 +27,7 @@ _TRAINER = (
     "fast_dev_run",
 )
 _VALIDATION = ("check_val_every_n_epoch", "val_check_interval", "limit_val_batches")
-_NOT_DATA = ("root", "images", "columns", "encoding", "cache", "num_workers", "download")
+_NOT_DATA = ("root", "images", "columns", "encoding", "review", "cache", "num_workers", "download")
 """They say where the data is and how to read it. Its content is hashed instead."""
 
 

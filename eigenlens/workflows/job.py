@@ -19,8 +19,6 @@ from eigenlens.core.errors import InputError, cause_of, require
 from eigenlens.core.files import File, digest
 from eigenlens.core.hardware import choose_precision, describe_device
 from eigenlens.core.outputs import replacing, require_replaceable
-from eigenlens.datamodules import RetrievalData
-from eigenlens.datamodules.tables.base import TableData
 from eigenlens.lightning_modules import RetrievalModule
 from eigenlens.models import Retriever
 from eigenlens.reports import console
@@ -59,11 +57,7 @@ class Job:
         values, arguments = self.options.values, self.options.values.data.init_args
         if values.choose and "val_share" in arguments and arguments.val_share is None:
             arguments.val_share = VAL_SHARE
-        self.data: RetrievalData = self.options.build("data")
-        if not isinstance(request.table, File | None):
-            if not isinstance(self.data, TableData):
-                raise InputError(f"{type(self.data).__name__} reads a folder, not a table.")
-            self.data.table = request.table
+        self.data = request.data(self.options)
         self.data.setup(self.command)
         self.config = self.options.dump()
         self.settings = result_settings(self.config, self.data.digest())

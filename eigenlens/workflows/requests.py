@@ -11,6 +11,8 @@ from eigenlens.backbones import backbone_settings
 from eigenlens.core.errors import require
 from eigenlens.core.files import File
 from eigenlens.core.settings import Settings
+from eigenlens.datamodules import RetrievalData
+from eigenlens.datamodules.tables.base import TableData
 from eigenlens.datamodules.tables.sources import TableSource
 from eigenlens.storage import Checkpoint, read_checkpoint
 from eigenlens.workflows.configs import find_config, read_config, without_plugins
@@ -100,6 +102,13 @@ class Request:
             configs.append({"model": {"init_args": {"backbone": backbone_settings(self.backbone)}}})
         configs = configs if self.command == "fit" else [without_plugins(config) for config in configs]
         return Options(self.command, configs, flags, ("trainer", "model", "data"))
+
+    def data(self, options: Options) -> RetrievalData:
+        data = options.build("data")
+        if not isinstance(self.table, File | None):
+            require(isinstance(data, TableData), f"{type(data).__name__} reads a folder, not a table.")
+            data.table = self.table
+        return data
 
     def _configs(self) -> list[Settings]:
         paths = [find_config(name) for name in self.configs]

@@ -43,6 +43,9 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
+    def exists(self) -> bool:
+        return self._claim.exists() or self.checkpoint.exists()
+
     @property
     def metrics(self) -> dict[str, float]:
         """In percent, keyed as in ``results.json``: ``test/recall@1``."""

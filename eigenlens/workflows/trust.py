@@ -13,7 +13,7 @@ _OURS = re.compile(
 )
 _WORD = re.compile(r"[\w-]*")
 _TEXTS = re.compile(
-    r"experiment|data\.init_args\.(root|images|sketch_folder|columns\.\w+)"
+    r"experiment|data\.init_args\.(root|images|review|noise_backbone|sketch_folder|columns\.\w+)"
     r"|model\.init_args\.(retriever\.init_args\.)?backbone\.init_args\.(name|pretrained)"
 )
 """The settings that hold a name or a path."""

@@ -1,7 +1,7 @@
 title: The parts of RankVR+, at 50% noise
 datasets:
   Colourways val:
-    args: --config experiments/triplets.yaml --choose false --trainer.max_epochs 15 --data.noise_ratio 0.5
+    args: --config experiments/triplets.yaml --config experiments/methods/rankvr_plus.yaml --choose false --trainer.max_epochs 15 --data.noise_ratio 0.5
     folder: colourways
     metrics: {R@1: val/recall@1, R@5: val/recall@5}
 rows:

@@ -1,0 +1,2 @@
+# RCL with the judge's weights: the default for your own triplets.
+extends: [rcl.yaml, judge_weights.yaml]
