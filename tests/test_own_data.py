@@ -14,9 +14,9 @@ import eigenlens
 from eigenlens.backbones import OpenClip
 from eigenlens.datamodules import Pairs, Triplets
 from eigenlens.datamodules.loading.batches import Collation, TrainBatches
-from eigenlens.datamodules.tables.rows import Row
 from eigenlens.datamodules.tables.splitting import split_rows
 from eigenlens.models import DualEncoder
+from eigenlens.sheets.rows import Row
 from tests import tiny
 from tests.running import recalls, results
 

@@ -10,7 +10,7 @@ import pytest
 
 import eigenlens
 from eigenlens.datamodules import Pairs, Triplets
-from eigenlens.datamodules.tables.review import Decision, Review
+from eigenlens.sheets.review import Decision, Review
 from tests.running import results
 from tests.shops import colour_shop, read
 

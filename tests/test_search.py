@@ -71,14 +71,14 @@ def test_indexing_again_encodes_only_what_changed(run, indexed):
     assert dict(updated.search(text="red")) == pytest.approx(dict(fresh.search(text="red")), abs=1e-5)
 
 
-def test_an_index_refuses_another_model_and_follows_a_moved_run(run, indexed):
+def test_an_index_refuses_another_model_and_outlives_its_run(run, indexed):
     other, before = run.experiment("pairs_finetune"), Path("index/index.pt").read_bytes()
     assert "another model" in run.fails("search", "index", "--text", "red", "--run", other)
     assert "another model" in run.fails("search", "index", "--text", "red", "--model.backbone.fit", "pad")
     assert "another model" in run.fails("index", other, "images", "--out", "index")
     assert Path("index/index.pt").read_bytes() == before
     shutil.move(indexed, "moved")
-    assert "--run" in run.fails("search", "index", "--text", "red")
+    assert len(run("search", "index", "--text", "red").splitlines()) == 4
     assert len(run("search", "index", "--text", "red", "--run", "moved").splitlines()) == 4
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from eigenlens.core.errors import InputError
 from eigenlens.datamodules import Triplets
-from eigenlens.datamodules.tables.sources import TableSource
+from eigenlens.sheets.sources import TableSource
 
 HEADER = ["reference", "text", "target"]
 ROWS = [

@@ -21,8 +21,8 @@ from eigenlens.datamodules.benchmarks.mmeb_catalog import (
     training_name,
 )
 from eigenlens.datamodules.noise import Part
-from eigenlens.datamodules.tables.formats import read_parquet
-from eigenlens.datamodules.tables.rows import resolve
+from eigenlens.sheets.formats import read_parquet
+from eigenlens.sheets.rows import resolve
 
 
 class MMEB(RetrievalData):

@@ -1,1 +1,1 @@
-"""The user's own tables: reading them as they come, and splitting them."""
+"""The DataModules for the user's own tables, and their splitting."""

@@ -12,14 +12,14 @@ from eigenlens.core.files import atomic_write
 from eigenlens.core.records import Item, Sample, Split, Task
 from eigenlens.core.samples import Samples
 from eigenlens.datamodules.base import RetrievalData
-from eigenlens.datamodules.tables.formats import SUFFIXES, Sheet
-from eigenlens.datamodules.tables.headings import Wanted, plain
-from eigenlens.datamodules.tables.review import Review, row_keys
-from eigenlens.datamodules.tables.rows import SPLITS, Row, as_parquet, read_rows
-from eigenlens.datamodules.tables.sources import UNSPLIT, TableSource
 from eigenlens.datamodules.tables.splitting import SHARES, cut_val, split_rows
 from eigenlens.evaluation.intervals import LEAST_CLUSTERS
 from eigenlens.reports.spreadsheets import write_csv
+from eigenlens.sheets.formats import SUFFIXES, Sheet
+from eigenlens.sheets.headings import Wanted, plain
+from eigenlens.sheets.review import Review, row_keys
+from eigenlens.sheets.rows import SPLITS, Row, as_parquet, read_rows
+from eigenlens.sheets.sources import UNSPLIT, TableSource
 
 UNSEEN = "unseen_"
 """The prefix of the metrics over the rows that share no picture with train."""

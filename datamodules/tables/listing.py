@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from PIL import Image
 
 from eigenlens.core.errors import require
 from eigenlens.core.outputs import replacing
-from eigenlens.datamodules.tables import cleaning
 from eigenlens.datamodules.tables.base import TableData
-from eigenlens.datamodules.tables.formats import Sheet
-from eigenlens.datamodules.tables.review import row_keys
-from eigenlens.datamodules.tables.rows import Row, cell_text
-from eigenlens.datamodules.tables.sources import UNSPLIT
 from eigenlens.datamodules.tables.splitting import SHARES
+from eigenlens.sheets import cleaning
+from eigenlens.sheets.formats import Sheet
+from eigenlens.sheets.review import row_keys
+from eigenlens.sheets.rows import Row, own_cells
+from eigenlens.sheets.sources import UNSPLIT
 
 
 class Listing:
@@ -53,14 +52,8 @@ class Listing:
 
     def own_columns(self) -> pd.DataFrame:
         """The samples' cells under the user's headings. Pictures that are held in cells are left out."""
-        cells = {}
-        for name in self.data.tables.tables:
-            for known, sheet in self.data.sheets(name):
-                names = [x + "_" * sheet.headings[:at].count(x) for at, x in enumerate(sheet.headings)]
-                for number, row in sheet.rows:
-                    cells[known, number] = {
-                        x: _shown(cell) for x, cell in zip(names, row, strict=False) if x.strip("_ ")
-                    }
+        sheets = (each for name in self.data.tables.tables for each in self.data.sheets(name))
+        cells = {(known, number): row for known, sheet in sheets for number, row in own_cells(sheet).items()}
         return pd.DataFrame([cells[self._place(self.rows[at])] for at in self.judged], dtype=object)
 
     def _place(self, row: Row) -> tuple[str, int]:
@@ -104,11 +97,3 @@ class Listing:
         return cleaning.changed(
             sheet, places, by_number(self.rows), by_number(rows), self.data.picture_folder
         )
-
-
-def _shown(cell: Any) -> Any:
-    if isinstance(cell, dict) and "bytes" in cell:
-        return cell.get("path") or ""
-    if isinstance(cell, bytes | Image.Image):
-        return ""
-    return cell if isinstance(cell, str) else cell_text(cell)

@@ -5,7 +5,7 @@ from eigenlens.datamodules.noise import PAIR
 from eigenlens.datamodules.pairs import KS, rsum
 from eigenlens.datamodules.tables.base import UNSEEN, TableData
 from eigenlens.datamodules.tables.questions import first_rows, photo_to_photo, right_answers
-from eigenlens.datamodules.tables.rows import Row
+from eigenlens.sheets.rows import Row
 
 
 class Pairs(TableData):

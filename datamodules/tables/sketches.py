@@ -11,7 +11,7 @@ from eigenlens.datamodules.loading.sketching import views
 from eigenlens.datamodules.sketches import KS, SketchData
 from eigenlens.datamodules.tables.base import TableData
 from eigenlens.datamodules.tables.questions import photo_to_photo, right_answers
-from eigenlens.datamodules.tables.rows import Row
+from eigenlens.sheets.rows import Row
 
 
 class Sketches(TableData, SketchData):

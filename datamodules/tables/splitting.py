@@ -7,7 +7,7 @@ import xxhash
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from eigenlens.datamodules.tables.rows import Row
+from eigenlens.sheets.rows import Row
 
 SHARES = {"train": 0.8, "val": 0.1, "test": 0.1}
 MOST_VAL = 2000

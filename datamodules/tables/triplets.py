@@ -8,7 +8,7 @@ from eigenlens.core.records import Item, Question, Sample, Split, Task
 from eigenlens.datamodules.noise import TRIPLET
 from eigenlens.datamodules.tables.base import TableData
 from eigenlens.datamodules.tables.questions import right_answers
-from eigenlens.datamodules.tables.rows import Row
+from eigenlens.sheets.rows import Row
 
 
 class Triplets(TableData):

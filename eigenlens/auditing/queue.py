@@ -8,13 +8,12 @@ import pandas as pd
 
 from eigenlens.auditing.examining import DOUBTFUL, Examination
 from eigenlens.auditing.report import as_text
-from eigenlens.core.files import atomic_write, read_json, require_format, write_json
+from eigenlens.core.files import atomic_write, write_json
 from eigenlens.core.records import Item
-from eigenlens.datamodules.tables.review import COLUMNS
 from eigenlens.reports.spreadsheets import write_csv
+from eigenlens.sheets.queue import FILE, FORMAT
+from eigenlens.sheets.review import COLUMNS
 
-FORMAT = 1
-FILE = "audit.json"
 _TO_DECIDE = ("shifted", "repeat", "same picture")
 
 
@@ -47,8 +46,3 @@ def write_queue(found: Examination, lines: pd.DataFrame, root: Path, folder: Pat
         row["parts"] = {name: stored(items[place]) for name, items in parts.items()}
         row["suggestions"] = [stored(item) for item in found.suggestions.get(at, [])]
     write_json(folder / FILE, {"format": FORMAT, **about, "rows": rows})
-
-
-def read_queue(folder: Path) -> dict[str, Any]:
-    require_format(content := read_json(folder / FILE), FORMAT, folder / FILE, "audit")
-    return content

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,9 @@ from eigenlens.backbones.tower import Tower
 from eigenlens.core.embeddings import Embeddings, Tokens
 from eigenlens.core.errors import InputError
 from eigenlens.core.settings import Configurable
+
+if TYPE_CHECKING:
+    from eigenlens.backbones.portable import Portable
 
 
 class Composer(nn.Module, ABC):
@@ -47,6 +50,8 @@ class Backbone(Configurable, nn.Module, ABC):
     """``none`` is a dual encoder, whose towers each give embeddings. Otherwise the towers' outputs only mean
     something to :attr:`composer`, or to :meth:`embed_jointly`."""
     composer: Composer
+    formats: tuple[str, ...] = ()
+    """The libraries that can load it once it is exported, with its own first."""
 
     @abstractmethod
     def __init__(
@@ -85,6 +90,12 @@ class Backbone(Configurable, nn.Module, ABC):
     def use_precision(self, dtype: torch.dtype) -> None:
         """Called once it is known in which type matrices will be multiplied."""
 
-    def export(self, folder: Path, temperature: float) -> None:
-        """Write the weights as the library that they came from loads them."""
-        raise InputError(f"{type(self).__name__} has no export. OpenClip, Transformers and VLM have one.")
+    def export(self, folder: Path, temperature: float, format: str = "") -> None:
+        """Write the weights in one of :attr:`formats`; by default the first."""
+        raise NotImplementedError
+
+    def portable_tokenizer(self) -> "Portable":
+        """For an ONNX export."""
+        raise InputError(
+            f"{type(self).__name__} has no tokenizer to export. Give it a portable_tokenizer method."
+        )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
+from eigenlens.backbones import portable
 from eigenlens.backbones.base import Backbone, Composer
 from eigenlens.backbones.hub import load_model, loading
 from eigenlens.backbones.pixels import Decode, Fit, PictureReader, Pixels
@@ -48,11 +49,20 @@ class Blip2(Backbone):
             model = load_model(Blip2ForImageTextRetrieval, name, ["itm_head"], dtype=torch.float32)
             tokenizer = AutoTokenizer.from_pretrained(name, padding_side="right", trust_remote_code=False)
         pixels = Pixels(model.config.vision_config.image_size, fit=fit, decode=decode)
-        text = Tower(TextReader(_Tokenize(tokenizer, text_length, strip_punctuation)), settings=None)
+        text = Tower(
+            TextReader(tokenize := _Tokenize(tokenizer, text_length, strip_punctuation)), settings=None
+        )
         super().__init__(
             _VisionTower(model.vision_model, pixels), text, model.config.image_text_hidden_size, 0.07
         )
         self.composer: QFormerComposer = QFormerComposer(model, passes)
+        self._tokenize = tokenize
+
+    def portable_tokenizer(self) -> portable.Portable:
+        given = self._tokenize
+        cleaning = [portable.without(_PUNCTUATION.pattern, " ")] * given.strip_punctuation
+        plain, pad_id = portable.from_transformers(given.tokenizer), given.tokenizer.pad_token_id
+        return portable.Portable(portable.prepared(plain, cleaning, given.length, pad_id, fixed=False))
 
     def features(self, parts: Mapping[str, Tokens]) -> Tensor:
         if "text" not in parts:
@@ -104,7 +114,7 @@ class QFormerComposer(Composer):
         self.vision_projection, self.text_projection = model.vision_projection, model.text_projection
 
     def _learned(self, image: Tokens) -> Tensor:
-        return self.query_tokens.expand(len(image.values), -1, -1)
+        return self.query_tokens.expand(image.values.shape[0], -1, -1)
 
     def _look_at(self, image: Tokens) -> Tensor:
         return self.qformer(

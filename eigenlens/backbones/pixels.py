@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from eigenlens.backbones.readers import Reader
 from eigenlens.core.embeddings import Tokens
-from eigenlens.core.images import WHITE, open_image, pad_to, pad_to_ratio
+from eigenlens.core.images import WHITE, open_image, shaped
 from eigenlens.core.pictures import identity
 
 Fit = Literal["crop", "pad", "targetpad", "squash"]
@@ -42,42 +42,39 @@ class Pixels:
     fit: Fit = "crop"
     interpolation: str = "bicubic"
     decode: Decode = "reduced"
+    round_down: ClassVar[bool] = False
+    """How the margin of a crop is rounded."""
 
     @property
     def width_and_height(self) -> tuple[int, int]:
         return (self.size, self.size) if isinstance(self.size, int) else (self.size[1], self.size[0])
 
+    @property
+    def least_side(self) -> int | None:
+        """To which a JPEG may be reduced while it is decoded."""
+        return _least_side(max(self.width_and_height), self.decode)
+
     def open(self, picture: str) -> Image.Image:
         return open_for(picture, max(self.width_and_height), self.decode)
 
-    def shaped(self, image: Image.Image) -> Image.Image:
-        """The picture as the tower sees it."""
-        resample, (width, height) = Image.Resampling[self.interpolation.upper()], self.width_and_height
-        if self.fit == "squash":
-            return image.resize((width, height), resample)
-        if self.fit == "pad" or (self.fit == "targetpad" and max(image.size) > 8192):
-            image.thumbnail((4 * max(width, height),) * 2)  # or a long strip would be padded to a huge square
-        if self.fit == "pad":
-            scale = max(image.width / width, image.height / height)
-            image = pad_to(image, round(scale * width), round(scale * height), WHITE)
-        elif self.fit == "targetpad":
-            image = pad_to_ratio(image, 1.25, (0, 0, 0))
-        # Rounded as torchvision's Resize and CenterCrop do, which the pretrained models were fed by.
-        wanted, given = max((width, image.width), (height, image.height), key=lambda pair: pair[0] / pair[1])
-        image = image.resize((wanted * image.width // given, wanted * image.height // given), resample)
-        left, top = self.margin(image.width - width), self.margin(image.height - height)
-        return image.crop((left, top, left + width, top + height))
+    def shape(self) -> dict[str, Any]:
+        """The arguments of ``images.shaped``."""
+        size = dict(zip(("width", "height"), self.width_and_height, strict=True))
+        return size | {"fit": self.fit, "interpolation": self.interpolation, "round_down": self.round_down}
 
-    @staticmethod
-    def margin(excess: int) -> int:
-        return round(excess / 2)
+    def shaped(self, image: Image.Image) -> Image.Image:
+        return shaped(image, **self.shape())
+
+
+def _least_side(side: int | None, decode: Decode) -> int | None:
+    return 2 * side if side and decode == "reduced" else None
 
 
 def open_for(picture: str, side: int | None, decode: Decode) -> Image.Image:
     """A picture that is going to be resized to about ``side`` pixels. An empty address is a white one."""
     if not picture:
         return Image.new("RGB", (1, 1), WHITE)
-    return open_image(picture, 2 * side if side and decode == "reduced" else None)
+    return open_image(picture, _least_side(side, decode))
 
 
 def in_threads(work: Callable[[Any], Any], sources: Sequence[Any]) -> list[Any]:
@@ -88,7 +85,8 @@ def in_threads(work: Callable[[Any], Any], sources: Sequence[Any]) -> list[Any]:
 def standardized(pixels: Tensor, mean: Sequence[float], std: Sequence[float], channels: int) -> Tensor:
     """Bytes as the floats that a tower expects. ``channels`` is the colours' dimension, from the end."""
     shape = (3,) + (1,) * (-channels - 1)
-    offset, spread = (_on_device(tuple(values), pixels.device).view(shape) for values in (mean, std))
+    constant = _on_device.__wrapped__ if torch.compiler.is_compiling() else _on_device
+    offset, spread = (constant(tuple(values), pixels.device).view(shape) for values in (mean, std))
     return pixels.to(torch.float32, memory_format=torch.contiguous_format).div_(255).sub_(offset).div_(spread)
 
 

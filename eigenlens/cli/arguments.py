@@ -75,14 +75,17 @@ def parser() -> ArgumentParser:
     )
     audit.epilog = "It takes fit's --data flags, such as --data.columns.text NAME and --data.review FILE."
 
-    index = with_model("index", "embed a folder of pictures, or what changed in it")
+    index = with_model("index", "embed the pictures of a folder or a table, or what changed in it")
     index.add_argument(
         "run", metavar="RUN", help="a run folder, a checkpoint, a saved model or a backbone's name"
     )
-    index.add_argument("images", metavar="IMAGES", help="a folder; its subfolders count too")
+    index.add_argument("images", metavar="IMAGES|TABLE", help="a folder, or a table whose columns are kept")
+    index.add_argument("--untrained", action="store_true", help="the run's model as it was before training")
     index.add_argument("--out", required=True, metavar="INDEX", help="the index's folder")
     index.add_argument("--text", help="for an MMEB model, the instruction that goes with each picture")
     index.add_argument("--skip_unreadable", action="store_true", help="leave out broken pictures")
+
+    index.epilog = "A table takes --data.columns.image NAME, --data.images DIR and --data.encoding NAME."
 
     search = with_model("search", "find the best pictures in an index")
     search.add_argument("index", metavar="INDEX")
@@ -90,14 +93,29 @@ def parser() -> ArgumentParser:
     search.add_argument("--text")
     search.add_argument("--sketch", metavar="FILE")
     search.add_argument("--top", type=int, default=10, help="how many results (default: 10)")
+    search.add_argument("--where", action="append", help="such as brand=acme, title~boot or 'price<50'")
     search.add_argument("--json", action="store_true", help="print a list of {path, score}")
     search.add_argument("--html", metavar="FILE", help="also write a page with the pictures")
-    search.add_argument("--run", metavar="RUN", help="where the run is now, if it has moved")
+    search.add_argument("--run", metavar="RUN", help="for an index of 0.1.0, where its run is now")
     search.add_argument("--images", metavar="DIR", help="where the pictures are now, if they have moved")
+
+    serve = with_model("serve", "search an index, or review an audit's rows, in a browser")
+    serve.add_argument("folders", nargs="+", metavar="INDEX|AUDIT", help="two indexes are shown side by side")
+    serve.add_argument("--port", type=int, default=8000, help="0 takes a free one (default: %(default)s)")
+    serve.add_argument("--host", default="127.0.0.1", help="any but the loopback address needs a token")
+    serve.add_argument("--token", help="what visitors must know (default: $EIGENLENS_TOKEN)")
+    serve.add_argument("--name", action="append", default=[], help="a further host name that they may use")
+    serve.add_argument("--images", metavar="DIR", help="where the pictures are now, if they have moved")
 
     export = with_model("export", "write an index's embeddings, or a run's weights, for other tools")
     export.add_argument("source", type=Path, metavar="INDEX|RUN")
     export.add_argument(
         "--out", required=True, help="for an index a .npy or .parquet file; for a run a folder"
     )
+    export.add_argument(
+        "--format",
+        choices=["open_clip", "transformers", "peft", "onnx"],
+        help="by default the backbone's own",
+    )
+    export.add_argument("--int8", action="store_true", help="for ONNX: smaller and faster, but less exact")
     return top

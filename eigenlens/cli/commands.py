@@ -11,6 +11,7 @@ from typing import Any
 import eigenlens
 from eigenlens import InputError, workflows
 from eigenlens.cli.arguments import LIGHTNING, parser
+from eigenlens.core.errors import extra
 from eigenlens.workflows.flags import take_flags
 
 
@@ -33,8 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if arguments and arguments[0] in LIGHTNING:
             workflows.Job.from_arguments(arguments).execute()
         else:
-            options, extra = parser().parse_known_args(arguments)
-            options.extra = extra
+            options, rest = parser().parse_known_args(arguments)
+            options.extra = rest
             COMMANDS[options.command](options)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -91,15 +92,16 @@ def _audit(options: Namespace) -> None:
 
 
 def _index(options: Namespace) -> None:
-    arguments = (
-        options.run,
-        options.images,
-        options.out,
-        options.skip_unreadable,
-        options.text,
-        options.overwrite,
-    )
-    index = eigenlens.Index.build(*arguments, **_loading(options))
+    data = take_flags(options.extra, "data")[0]
+    named = {
+        name: getattr(options, name)
+        for name in ("run", "images", "out", "skip_unreadable", "text", "overwrite")
+    }
+    named |= {"folder": data.pop("images", None), "encoding": data.pop("encoding", None)}
+    if odd := [name for name in data if not name.startswith("columns.")]:
+        raise InputError(f"index has no --data.{odd[0]}. See `eigenlens index --help`.")
+    named["columns"] = {name.removeprefix("columns."): value for name, value in data.items()}
+    index = eigenlens.Index.build(**named, **_loading(options), trained=not options.untrained)
     encoded, dropped, skipped = index.changes
     print(f"{options.out} holds {len(index.paths):,} pictures, of which {encoded:,} were encoded now.")
     if dropped:
@@ -111,21 +113,39 @@ def _index(options: Namespace) -> None:
 def _search(options: Namespace) -> None:
     index = eigenlens.Index.open(options.index, options.run, options.images, **_loading(options))
     hits = index.search(
-        options.image, options.text, options.sketch, options.top, options.html, options.overwrite
+        options.image,
+        options.text,
+        options.sketch,
+        options.top,
+        options.html,
+        options.overwrite,
+        options.where,
     )
     if options.json:
-        print(json.dumps([hit._asdict() for hit in hits], indent=2))
+        print(json.dumps(index.records(hits), indent=2))
         return
     print("rank    score  path")
     for rank, hit in enumerate(hits, 1):
         print(f"{rank:>4}  {hit.score:7.4f}  {hit.path}")
 
 
+def _serve(options: Namespace) -> None:
+    with extra("app"):
+        from eigenlens.app import serve
+
+    place = {"host": options.host, "port": options.port, "token": options.token, "names": options.name}
+    serve(*options.folders, **place, images=options.images, **_loading(options))
+
+
 def _export(options: Namespace) -> None:
     if (options.source / "index.pt").exists():
+        if options.format or options.int8:
+            raise InputError(f"{options.source} is an index. For its model, name {options.source / 'model'}.")
         written = workflows.export_embeddings(options.source, options.out, options.overwrite)
     else:
-        written = workflows.export_model(options.source, options.out, options.overwrite, **_loading(options))
+        written = workflows.export_model(
+            options.source, options.out, options.overwrite, options.format, options.int8, **_loading(options)
+        )
     print("\n".join(f"Wrote {path}" for path in written))
 
 
@@ -136,5 +156,6 @@ COMMANDS = {
     "audit": _audit,
     "index": _index,
     "search": _search,
+    "serve": _serve,
     "export": _export,
 }

@@ -1,6 +1,7 @@
 """Errors that the user can fix. The command prints them without a traceback."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 
@@ -24,6 +25,17 @@ def require(condition: object, message: str) -> None:
     """Raise an :class:`InputError` with ``message`` unless ``condition`` holds."""
     if not condition:
         raise InputError(message)
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Around imports of libraries that are installed only on request."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}. In eigenlens's folder, run: pip install '.[{name}]'"
+        ) from error
 
 
 def cause_of(error: BaseException) -> str:

@@ -1,4 +1,7 @@
-"""Decoding pictures as a person sees them, and finding them in folders."""
+"""Finding pictures, decoding them as a person sees them, and shaping them for a model.
+
+An ONNX export gets a copy of this file, so it imports nothing of eigenlens.
+"""
 
 import io
 import os
@@ -13,6 +16,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 pillow_heif.register_heif_opener()
 
 WHITE = (255, 255, 255)
+PAPER = 250
+"""A sketch's pixel is ink if any of its colours is darker."""
 MAX_PIXELS = 89_478_485
 MAX_ASPECT = 64
 """A thinner strip is squeezed to this shape, since scaling or padding it could take gigabytes."""
@@ -98,6 +103,38 @@ def fault(picture: str) -> str | None:
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         return str(error)
     return None
+
+
+def open_sketch(picture: str) -> Image.Image:
+    """Square: a wide one is padded, never cropped."""
+    image = open_image(picture)
+    image.thumbnail((896, 896))
+    return pad_to_ratio(image, 1, WHITE)
+
+
+def has_ink(image: Image.Image | np.ndarray) -> bool:
+    return bool(np.asarray(image).min() < PAPER)
+
+
+def shaped(
+    image: Image.Image, width: int, height: int, fit: str, interpolation: str, round_down: bool
+) -> Image.Image:
+    """The picture as a vision tower sees it. ``round_down`` is for the margin of a crop."""
+    resample = Image.Resampling[interpolation.upper()]
+    if fit == "squash":
+        return image.resize((width, height), resample)
+    if fit == "pad" or (fit == "targetpad" and max(image.size) > 8192):
+        image.thumbnail((4 * max(width, height),) * 2)  # or a long strip would be padded to a huge square
+    if fit == "pad":
+        scale = max(image.width / width, image.height / height)
+        image = pad_to(image, round(scale * width), round(scale * height), WHITE)
+    elif fit == "targetpad":
+        image = pad_to_ratio(image, 1.25, (0, 0, 0))
+    # Rounded as torchvision's Resize and CenterCrop do, which the pretrained models were fed by.
+    wanted, given = max((width, image.width), (height, image.height), key=lambda pair: pair[0] / pair[1])
+    image = image.resize((wanted * image.width // given, wanted * image.height // given), resample)
+    left, top = (x // 2 if round_down else round(x / 2) for x in (image.width - width, image.height - height))
+    return image.crop((left, top, left + width, top + height))
 
 
 def pad_to_ratio(image: Image.Image, ratio: float, colour: tuple[int, int, int]) -> Image.Image:

@@ -71,7 +71,8 @@ def all_checked(sources: Sequence[Source | None]) -> list[Picture | None]:
     """A caller's pictures, or one error that says which cannot be read."""
     addresses = [None if source is None else address_of(source) for source in sources]
     pictures, faults = examine(dict.fromkeys(filter(None, addresses)))
-    require(not faults, f"Cannot read:\n{first_few([f'{at}: {cause}' for at, cause in faults.items()])}")
+    named = [f"{'the picture' if isinstance(at, Picture) else at}: {cause}" for at, cause in faults.items()]
+    require(not faults, f"Cannot read:\n{first_few(named)}")
     return [pictures[address] if address else None for address in addresses]
 
 

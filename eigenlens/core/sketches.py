@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageDraw
 
 from eigenlens.core.cache import FeatureCache
-from eigenlens.core.images import WHITE, open_image, pad_to_ratio
+from eigenlens.core.images import PAPER, WHITE, has_ink, open_image, open_sketch
 from eigenlens.core.pictures import identity
 from eigenlens.core.records import Sketch
 
@@ -18,7 +18,6 @@ TRACING = 1
 """Part of the cache's keys. Raise it whenever traced strokes change."""
 _CANVAS = 448
 _PIECES = 24
-_PAPER = 250
 
 
 class Sketchbook:
@@ -40,9 +39,7 @@ class Sketchbook:
         if sketch.traced:
             image = _draw_strokes(self._trace(sketch.file), sketch.keep, rng)
         else:
-            image = open_image(sketch.file)
-            image.thumbnail((2 * _CANVAS,) * 2)
-            image = _keep_ink(pad_to_ratio(image, 1, WHITE), sketch.keep, rng)
+            image = _keep_ink(open_sketch(sketch.file), sketch.keep, rng)
         return _jitter(image, sketch.jitter, rng) if sketch.jitter else image
 
     def _trace(self, photo: str) -> list[np.ndarray]:
@@ -58,7 +55,7 @@ def is_blank(sketch: Sketch) -> bool:
 
 @lru_cache(2**20)
 def _is_all_paper(file: str, content: str) -> bool:
-    return bool(np.asarray(open_image(file)).min() >= _PAPER)
+    return not has_ink(open_image(file))
 
 
 def _trace_as_rows(photos: Sequence[str]) -> list[torch.Tensor]:
@@ -91,7 +88,7 @@ def _keep_ink(image: Image.Image, keep: float, rng: np.random.Generator) -> Imag
     if keep >= 1:
         return image
     pixels = np.array(image)
-    ink = np.argwhere(pixels.min(axis=2) < _PAPER)
+    ink = np.argwhere(pixels.min(axis=2) < PAPER)
     if len(ink):
         centres = ink[rng.integers(len(ink), size=_PIECES)]
         piece = np.square(ink[:, None] - centres).sum(axis=2).argmin(axis=1)

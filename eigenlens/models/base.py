@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -98,10 +98,10 @@ class Retriever(Configurable, nn.Module, ABC):
             return self.embed_queries(parts) if side == "query" else self.embed_targets(parts)
 
     def embed(
-        self, side: Side, items: Sequence[Item], batch_size: int = 128, to_cpu: bool = False
+        self, side: Side, items: Sequence[Item], batch_size: int = 128, to_cpu: bool = False, bar: Any = None
     ) -> Embeddings:
-        """Embed items for inference."""
-        parts = (self(side, inputs) for inputs in self._batches(self.collator(side), items, batch_size))
+        """Embed items for inference. ``bar`` counts them, if they are part of a longer job."""
+        parts = (self(side, inputs) for inputs in self._batches(self.collator(side), items, batch_size, bar))
         with self.inferring():
             return Embeddings.cat([part.map(Tensor.cpu) if to_cpu else part for part in parts])
 
@@ -113,12 +113,14 @@ class Retriever(Configurable, nn.Module, ABC):
         with self.inferring(), self.autocast():
             return torch.cat([self.backbone.features(part).cpu() for part in parts])
 
-    def _batches(self, collate: Collator, items: Sequence[Item], size: int) -> Iterator[Inputs]:
+    def _batches(
+        self, collate: Collator, items: Sequence[Item], size: int, bar: Any = None
+    ) -> Iterator[Inputs]:
         size = min(size, self.chunk_size or size)
-        with progress(None, "Embedding", len(items), "items") as bar:
+        with progress(None, "Embedding", len(items), "items") if bar is None else nullcontext(bar) as counter:
             for start in range(0, len(items), size):
                 yield to_device(collate(some := items[start : start + size]), self.device)
-                bar.update(len(some))
+                counter.update(len(some))
 
     def encode_queries(
         self, text: Texts = None, image: Pictures = None, sketch: Pictures = None
@@ -136,8 +138,13 @@ class Retriever(Configurable, nn.Module, ABC):
     def queries(
         self, text: Texts = None, image: Pictures = None, sketch: Pictures = None
     ) -> tuple[Side, list[Item]]:
-        """Some queries as items, and the side that embeds them: a photo may only be read as a target."""
-        if image is not None and text is None and sketch is None and "image" not in self.towers("query"):
+        """Some queries as items, and the side that embeds them: a photo alone is compared as a target."""
+        if (
+            image is not None
+            and text is None
+            and sketch is None
+            and self.towers("query") != self.towers("target")
+        ):
             return "target", self._targets(image, None)
         return "query", self._items("query", text=text, image=image, sketch=sketch)
 

@@ -14,13 +14,13 @@ from eigenlens.core.records import IMAGE_MARK, Item
 from eigenlens.core.sketches import Sketchbook
 
 
+def templates(autoescape: bool = True) -> Environment:
+    loader = PackageLoader("eigenlens.reports")
+    return Environment(loader=loader, autoescape=autoescape, undefined=StrictUndefined, trim_blocks=True)
+
+
 def write_page(template: str, path: Path, **content: object) -> None:
-    environment = Environment(
-        loader=PackageLoader("eigenlens.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
+    environment = templates()
     environment.filters["thumbnails"] = cache(_thumbnails)
     environment.filters["png"] = lambda file: _address("png", file.read_bytes())
     environment.filters["words"] = lambda item: (item.text or "").replace(IMAGE_MARK, "").strip()
@@ -38,10 +38,13 @@ def _thumbnails(item: Item) -> list[str]:
 
 
 def _thumbnail(image: Image.Image) -> str:
-    image.thumbnail((160, 160))
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=82)
-    return _address("jpeg", buffer.getvalue())
+    return _address("jpeg", small_jpeg(image, 160))
+
+
+def small_jpeg(image: Image.Image, side: int) -> bytes:
+    image.thumbnail((side, side))
+    image.save(buffer := io.BytesIO(), "JPEG", quality=82)
+    return buffer.getvalue()
 
 
 def _address(kind: str, content: bytes) -> str:

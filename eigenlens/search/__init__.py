@@ -1,6 +1,5 @@
-"""Indexes of pictures, and exports for other tools."""
+"""Indexes of pictures."""
 
-from eigenlens.search.export import export_embeddings, export_model
 from eigenlens.search.index import Hit, Index
 
-__all__ = ["Hit", "Index", "export_embeddings", "export_model"]
+__all__ = ["Hit", "Index"]

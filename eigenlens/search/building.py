@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 import torch
 
 from eigenlens.core import pictures
@@ -15,7 +16,9 @@ from eigenlens.core.pictures import Picture
 from eigenlens.core.progress import note
 from eigenlens.core.records import Item
 from eigenlens.models import Retriever
-from eigenlens.search.gallery import Gallery
+from eigenlens.search.catalogue import PLACE, TABLE, Catalogue
+from eigenlens.search.gallery import Gallery, describe
+from eigenlens.search.resuming import embed_resumably
 from eigenlens.storage import format1
 
 
@@ -25,6 +28,8 @@ class Found(NamedTuple):
     pictures: dict[str, Picture]
     folder: Path | None
     """If they are all that a folder holds."""
+    rows: pd.DataFrame | None = None
+    """If a table lists them: see ``catalogue.read_table``."""
 
 
 class Changes(NamedTuple):
@@ -33,9 +38,20 @@ class Changes(NamedTuple):
     encoded: int = 0
     """New to the index, or changed. Copies count once."""
     dropped: int = 0
-    """Gone from the indexed folder, or now somewhere else."""
+    """Gone from the indexed folder or table, or now somewhere else."""
     skipped: int = 0
     """Unreadable."""
+
+
+def is_table(images: object) -> bool:
+    if isinstance(images, File):
+        return Path(images).expanduser().is_file()
+    return isinstance(images, pd.DataFrame) or hasattr(images, "features")
+
+
+def find_listed(rows: pd.DataFrame, skip_unreadable: bool) -> tuple[Found, int]:
+    found, skipped = find(rows[PLACE].tolist(), skip_unreadable)
+    return found._replace(rows=rows), skipped
 
 
 def find(images: File | Iterable[File], skip_unreadable: bool) -> tuple[Found, int]:
@@ -59,26 +75,28 @@ def find(images: File | Iterable[File], skip_unreadable: bool) -> tuple[Found, i
 
 
 def embed(
-    model: Retriever, found: Found, text: str | None, old: Gallery | None
-) -> tuple[list[str], list[str], Embeddings, Changes]:
-    """The paths, identities and embeddings of ``found``, with whatever ``old`` has from elsewhere."""
+    model: Retriever, found: Found, text: str | None, old: Gallery | None, out: Path
+) -> tuple[Gallery, Changes]:
+    """The gallery of ``found``, with whatever ``old`` has from elsewhere."""
     identities = {path: f"{picture.identity}|{text}" for path, picture in found.pictures.items()}
     known = {identity: row for row, identity in enumerate(_identities(old, identities, text))}
     kept = _from_elsewhere(old, found, set(identities.values())) if old else {}
     new = {identity: found.pictures[path] for path, identity in identities.items() if identity not in known}
     parts, count = ([old.embeddings], len(old.paths)) if old else ([], 0)
+    encoded = 0
     if new:
         model.open_cache("target")
-        items = [
-            model.gallery_item(picture) if text is None else Item(picture, text) for picture in new.values()
-        ]
-        parts.append(model.embed("target", items, 64, to_cpu=True))
+        items = {key: model.gallery_item(x) if text is None else Item(x, text) for key, x in new.items()}
+        fresh, encoded = embed_resumably(model, items, out)
+        parts.append(fresh)
         known |= {identity: count + at for at, identity in enumerate(new)}
     rows = [*kept.values(), *(known[identity] for identity in identities.values())]
     paths = [*kept, *identities]
     listed = [*(old.identities[row] for row in kept.values() if old), *identities.values()]
     dropped = len(set(old.paths) - set(paths)) if old else 0
-    return paths, listed, Embeddings.cat(parts)[torch.tensor(rows)], Changes(len(new), dropped)
+    catalogue = (old.catalogue if old else Catalogue()).updated(old.paths if old else [], found.rows, paths)
+    embeddings = Embeddings.cat(parts)[torch.tensor(rows)]
+    return Gallery("", describe(model), paths, listed, embeddings, catalogue), Changes(encoded, dropped)
 
 
 def _identities(old: Gallery | None, now: Mapping[str, str], text: str | None) -> list[str]:
@@ -92,10 +110,12 @@ def _identities(old: Gallery | None, now: Mapping[str, str], text: str | None) -
 
 def _from_elsewhere(old: Gallery, found: Found, identities: set[str]) -> dict[str, int]:
     """The rows that this call says nothing about. They stay even if their disk is not mounted now."""
+    listed = set() if found.rows is None else old.catalogue.listed_by(found.rows[TABLE].iloc[0])
     return {
         path: row
         for row, (path, identity) in enumerate(zip(old.paths, old.identities, strict=True))
         if path not in found.pictures
+        and row not in listed
         and not (found.folder and Path(path).is_relative_to(found.folder))
         and (identity not in identities or Path(path).exists())
     }

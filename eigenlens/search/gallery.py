@@ -11,6 +11,7 @@ from eigenlens.core.errors import InputError, require
 from eigenlens.core.files import read_tensors, require_format, write_tensors
 from eigenlens.core.settings import flatten
 from eigenlens.models import Retriever
+from eigenlens.search.catalogue import Catalogue
 from eigenlens.storage import format1, read_checkpoint
 
 FORMAT = 2
@@ -30,12 +31,13 @@ class Gallery:
     """The content of an index.
 
     Attributes:
-        source: Where the model is. Empty if it is saved in the index's own folder.
+        source: Empty, since the model is saved in the index's own folder. In format 1, where it is.
         model: What :func:`describe` said of it. In format 1, a hash.
         paths: The pictures.
         identities: For each, the hash of its bytes, a bar, and the text that went with it. In format 1, its
             path and status took the hash's place.
         embeddings: One row for each.
+        catalogue: Their table's columns.
     """
 
     source: str
@@ -43,6 +45,7 @@ class Gallery:
     paths: list[str]
     identities: list[str]
     embeddings: Embeddings
+    catalogue: Catalogue
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -54,20 +57,42 @@ class Gallery:
         try:
             embeddings = Embeddings(content["vectors"], content["extras"])
             gallery = cls(
-                content["checkpoint"], content["model"], content["paths"], content["identities"], embeddings
+                content["checkpoint"],
+                content["model"],
+                content["paths"],
+                content["identities"],
+                embeddings,
+                Catalogue.unpacked(content.get("catalogue")),
             )
             whole = len(gallery.paths) == len(gallery.identities) == len(embeddings) > 0
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{folder / FILE} is damaged: it is not laid out as an index ({error!r})."
             ) from error
         require(whole, f"{folder / FILE} is damaged: its lists differ in length.")
-        return gallery
+        return gallery._followed(Path(content.get("home") or folder.resolve()), folder.resolve())
+
+    def _followed(self, then: Path, now: Path) -> Self:
+        """Where the index has moved, the pictures that went with it are found in the same relative place."""
+        if then == now:
+            return self
+        places = {}
+        for parent, path in {os.path.dirname(path): path for path in self.paths}.items():  # noqa: PTH120
+            beside = os.path.normpath(now / os.path.relpath(parent, then))
+            places[parent] = (
+                beside
+                if Path(beside, Path(path).name).exists()
+                or (Path(beside).is_dir() and not Path(parent).is_dir())
+                else parent
+            )
+        paths = [os.path.join(places[parent], name) for parent, name in map(os.path.split, self.paths)]  # noqa: PTH118
+        return replace(self, paths=paths)
 
     def write(self, folder: Path) -> None:
         content = {"format": FORMAT, "checkpoint": self.source, "model": self.model, "paths": self.paths}
         vectors = {"vectors": self.embeddings.vectors, "extras": self.embeddings.extras}
-        write_tensors(folder / FILE, content | {"identities": self.identities} | vectors)
+        content |= {"identities": self.identities, "home": str(folder.resolve())}
+        write_tensors(folder / FILE, content | vectors | {"catalogue": self.catalogue.packed()})
 
     @property
     def root(self) -> str:

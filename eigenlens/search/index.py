@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -10,15 +11,16 @@ import torch
 
 from eigenlens.core.errors import require
 from eigenlens.core.files import File, file_digest
-from eigenlens.core.outputs import replacing
+from eigenlens.core.outputs import replacing, require_replaceable
 from eigenlens.core.pictures import Source, identity
 from eigenlens.core.progress import note
 from eigenlens.core.records import Item
 from eigenlens.models import Retriever
 from eigenlens.models.inputs import Pictures, Texts
-from eigenlens.models.saving import SETTINGS
-from eigenlens.search import building
-from eigenlens.search.gallery import FILE, Gallery, describe
+from eigenlens.models.saving import SETTINGS, WEIGHTS
+from eigenlens.search import building, resuming
+from eigenlens.search.catalogue import Where, read_table
+from eigenlens.search.gallery import FILE, Gallery
 from eigenlens.storage import load
 from eigenlens.storage.checkpoints import LAST
 from eigenlens.storage.loading import is_stored
@@ -39,6 +41,8 @@ class Index:
     Attributes:
         model: That model.
         paths: The pictures.
+        root: The deepest folder that holds them all.
+        catalogue: The ``headings`` of their table, and the ``choices`` in its columns of few values.
         changes: What :meth:`build` did.
 
     Example:
@@ -48,8 +52,23 @@ class Index:
 
     def __init__(self, model: Retriever, gallery: Gallery, changes: building.Changes | None = None) -> None:
         self.model, self.paths, self.changes = model, gallery.paths, changes or building.Changes()
+        self.catalogue, self.root = gallery.catalogue, gallery.root
         self._gallery, self._noted = gallery, False
         self._embeddings = gallery.embeddings.map(lambda tensor: tensor.to(model.device))
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each path's place in ``paths``."""
+        return {path: at for at, path in enumerate(self.paths)}
+
+    def columns(self, path: str) -> dict[str, str]:
+        """What the table said of one of the pictures."""
+        return self.catalogue.of(self.places[path]) if self.catalogue.headings else {}
+
+    def records(self, hits: Iterable[Hit]) -> list[dict[str, Any]]:
+        """Each hit's ``path`` and ``score``, and its ``columns`` if the index has any."""
+        has_columns = bool(self.catalogue.headings)
+        return [hit._asdict() | ({"columns": self.columns(hit.path)} if has_columns else {}) for hit in hits]
 
     @classmethod
     def open(cls, folder: File, run: Model | None = None, images: File | None = None, **options: Any) -> Self:
@@ -57,8 +76,8 @@ class Index:
 
         Args:
             folder: Where it is.
-            run: Where its model is now, if that has moved.
-            images: Where its pictures are now, if they have moved.
+            run: For an index of 0.1.0, which holds no model, where that is now.
+            images: Where its pictures are now, if they have moved without it.
             **options: Those of ``eigenlens.load``.
         """
         gallery = Gallery.read(Path(folder))
@@ -75,27 +94,40 @@ class Index:
     def build(
         cls,
         run: Model,
-        images: File | Iterable[File],
+        images: Any,
         out: File,
         skip_unreadable: bool = False,
         text: str | None = None,
         overwrite: bool = False,
+        *,
+        columns: Mapping[str, str] | None = None,
+        folder: File | None = None,
+        encoding: str | None = None,
         **options: Any,
     ) -> Self:
-        """Start an index or add to one. Neither what it has nor what training cached is encoded again.
+        """Start an index or add to one. Nothing is encoded twice, not even after a kill or by training.
 
         Args:
-            run: What ``eigenlens.load`` takes, or a retriever. One that is not stored is saved in the index.
-            images: A folder, with its subfolders, or a list of files.
+            run: What ``eigenlens.load`` takes, or a retriever. Its trained weights are saved in the index.
+            images: A folder with its subfolders, a list of files, or a table, whose columns are kept.
             out: The index's folder.
             skip_unreadable: Leave out broken pictures.
             text: For a model trained on MMEB, the instruction that goes with each picture.
             overwrite: Start afresh, whatever index ``out`` holds.
+            columns: A table's own heading for the pictures, as in ``{"image": "photo"}``.
+            folder: What its paths start from; by default its own.
+            encoding: That of its file. By default it is detected.
             **options: Those of ``eigenlens.load``.
         """
         out = Path(out)
         require(not out.is_file(), f"{out} is a file. An index is a folder.")
-        found, skipped = building.find(images, skip_unreadable)
+        if building.is_table(images):
+            start = Path(folder).expanduser().resolve() if folder else None
+            rows = read_table(images, columns or {}, start, encoding, out / "pictures")
+            found, skipped = building.find_listed(rows, skip_unreadable)
+        else:
+            require(not (columns or folder or encoding), f"{images} is not a table, so it has no columns.")
+            found, skipped = building.find(images, skip_unreadable)
         old = Gallery.read(out) if (out / FILE).exists() and not overwrite else None
         model, source = _model(run, options)
         require("image" in model.towers("target"), "This model does not read pictures.")
@@ -104,11 +136,14 @@ class Index:
         )
         if old:
             _require_builder(old, model, source, options, out)
-        paths, identities, embeddings, changes = building.embed(model, found, text, old)
+        else:
+            require_replaceable([out / _OWN_MODEL / name for name in (SETTINGS, WEIGHTS)], overwrite)
+        gallery, changes = building.embed(model, found, text, old, out)
+        is_checked = old is not None
         del old  # some systems cannot replace a file that is still mapped
-        if not source:
-            model.save(out / _OWN_MODEL, overwrite)
-        (gallery := Gallery(source, describe(model), paths, identities, embeddings)).write(out)
+        model.save(out / _OWN_MODEL, overwrite or is_checked)
+        gallery.write(out)
+        resuming.tidy(out)
         return cls(model, gallery, changes._replace(skipped=skipped))
 
     def embed(
@@ -125,13 +160,15 @@ class Index:
         top: int = 10,
         html: File | None = None,
         overwrite: bool = False,
+        where: Where = None,
     ) -> list[Hit]:
         """The best pictures, ranked as in evaluation. The query's own picture is never among them.
 
         A picture is a path, bytes or a PIL image. With ``html``, the results are also written to that file as
         a page; ``overwrite`` lets it replace a file that is not an earlier such page.
+        ``where`` filters by the columns, as in ``{"brand": "acme"}`` or ``["title~boot", "price<50"]``.
         """
-        found = self.search_many(image, text, sketch, top)
+        found = self.search_many(image, text, sketch, top, where)
         require(len(found) == 1, "`search` takes one query. Pass lists to `search_many`.")
         if html:
             from eigenlens.reports.pages import write_page
@@ -147,16 +184,22 @@ class Index:
                     title="Search",
                     query=query,
                     results=results,
-                    root=self._gallery.root,
+                    root=self.root,
                 )
         return found[0]
 
     def search_many(
-        self, image: Pictures = None, text: Texts = None, sketch: Pictures = None, top: int = 10
+        self,
+        image: Pictures = None,
+        text: Texts = None,
+        sketch: Pictures = None,
+        top: int = 10,
+        where: Where = None,
     ) -> list[list[Hit]]:
         """:meth:`search` for lists of queries, as ``Retriever.encode_queries`` takes them."""
         require(top >= 1, f"top must be 1 or more, not {top}.")
         (side, queries), hits = self.model.queries(text, image, sketch), []
+        allowed = self.catalogue.allowed(where, len(self.paths))
         size = max(1, _SCORES // len(self.paths))
         for start in range(0, len(queries), size):
             asked = self.model.embed(side, some := queries[start : start + size])
@@ -166,6 +209,8 @@ class Index:
                 else:
                     scores = asked.vectors @ self._embeddings.vectors.T
             require(scores.isfinite().all(), "The model's scores are not finite.")
+            if allowed is not None:
+                scores = scores.masked_fill(~allowed.to(scores.device), -torch.inf)
             hits += [self._best(row, query.image, top) for row, query in zip(scores, some, strict=True)]
         self._note_if_stale([row for rows in hits for row, _ in rows][:top])
         return [[Hit(self.paths[row], score) for row, score in rows] for rows in hits]
@@ -180,10 +225,11 @@ class Index:
         count = top + 1
         while True:  # the picture may have any number of copies
             values, rows = scores.topk(min(count, len(scores)))
-            best = [
-                (row, x) for row, x in zip(rows.tolist(), values.tolist(), strict=True) if not is_own(row)
+            found = [
+                (row, x) for row, x in zip(rows.tolist(), values.tolist(), strict=True) if x > -torch.inf
             ]
-            if len(best) >= top or count >= len(scores):
+            best = [(row, x) for row, x in found if not is_own(row)]
+            if len(best) >= top or len(found) < count:
                 return best[:top]
             count *= 4
 

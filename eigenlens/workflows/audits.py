@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from eigenlens.auditing import queue, report
+from eigenlens.auditing import report
 from eigenlens.auditing.examining import Examination
 from eigenlens.core.errors import require
 from eigenlens.core.files import File, digest
@@ -22,6 +22,7 @@ from eigenlens.datamodules import RetrievalData
 from eigenlens.datamodules.tables.base import TableData
 from eigenlens.models import Retriever
 from eigenlens.reports.spreadsheets import write_csv
+from eigenlens.sheets.queue import FILE as QUEUE
 from eigenlens.storage import load, read_checkpoint
 from eigenlens.storage.loading import ready
 from eigenlens.workflows.flags import as_flags
@@ -170,7 +171,7 @@ def _write(
     folder: Path,
     overwrite: bool,
 ) -> Audit:
-    files = [folder / name for name in (*FILES, *[queue.FILE] * bool(reviewing))]
+    files = [folder / name for name in (*FILES, *[QUEUE] * bool(reviewing))]
     if reviewing:
         listed, own = reviewing.listed(folder), reviewing.listing.own_columns()
     else:

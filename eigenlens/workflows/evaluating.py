@@ -10,9 +10,9 @@ from eigenlens.core.files import File
 from eigenlens.core.progress import note
 from eigenlens.datamodules import Pairs, RetrievalData, Sketches, Triplets
 from eigenlens.datamodules.tables.base import TableData
-from eigenlens.datamodules.tables.sources import TableSource
 from eigenlens.evaluation import Result, evaluate_split
 from eigenlens.models import ComposedRetriever, DualEncoder, Retriever, SketchTextRetriever
+from eigenlens.sheets.sources import TableSource
 from eigenlens.storage import load, read_checkpoint
 from eigenlens.storage.loading import is_stored
 from eigenlens.workflows.stored_data import data_of

@@ -13,7 +13,7 @@ from eigenlens.core.files import File
 from eigenlens.core.settings import Settings
 from eigenlens.datamodules import RetrievalData
 from eigenlens.datamodules.tables.base import TableData
-from eigenlens.datamodules.tables.sources import TableSource
+from eigenlens.sheets.sources import TableSource
 from eigenlens.storage import Checkpoint, read_checkpoint
 from eigenlens.workflows.configs import find_config, read_config, without_plugins
 from eigenlens.workflows.flags import as_flags, take_flags

@@ -11,7 +11,7 @@ from eigenlens.auditing.examining import Examination
 from eigenlens.core.outputs import is_ours, replacing
 from eigenlens.datamodules.tables.base import TableData
 from eigenlens.datamodules.tables.listing import Listing
-from eigenlens.datamodules.tables.review import Review
+from eigenlens.sheets.review import Review
 
 REVIEW, CLEANED = "review.csv", "cleaned"
 

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from eigenlens.backbones.base import Backbone
+from eigenlens.backbones.open_clip import converting
 from eigenlens.backbones.pixels import Decode, Fit, PictureReader, Pixels
+from eigenlens.backbones.portable import Portable
 from eigenlens.backbones.readers import TextReader
 from eigenlens.backbones.tower import Blocks, Tower, WholeTower
 from eigenlens.core.embeddings import Tokens
@@ -77,19 +79,27 @@ class OpenClip(Backbone):
                     weight.requires_grad_(False)
         super().__init__(image, text, config["embed_dim"], temperature, tokens)
         self._original, self.tokenizer = (config, visual, model), tokenizer
+        is_plain = not any(isinstance(tower, WholeTower) for tower in (image, text))
+        self.formats = ("open_clip", "transformers")[: 1 + is_plain]
 
     def words(self, text: str) -> list[str]:
         ids = self.text.reader.preprocess([text]).values[0, 1:]
         return [self.tokenizer.decode([token]).strip() for token in ids.tolist()]
 
-    def export(self, folder: Path, temperature: float) -> None:
-        """A folder for ``open_clip.create_model_and_transforms("local-dir:FOLDER")``."""
+    def portable_tokenizer(self) -> Portable:
+        return converting.portable_tokenizer(self.tokenizer, fixed=isinstance(self.text, WholeTower))
+
+    def export(self, folder: Path, temperature: float, format: str = "") -> None:
+        """A folder for ``open_clip.create_model_and_transforms("local-dir:FOLDER")``, or for transformers."""
         config, visual, rest = self._original
         assert self.pixels is not None
-        modes, fit = {fit: mode for mode, fit in _FITS.items()}, self.pixels.fit
-        require(fit in modes, f"open_clip has no preprocessing like `fit: {fit}`.")
         weights = rest.state_dict() | visual.state_dict(prefix="visual.")
         weights["logit_scale"] = torch.tensor(-math.log(temperature))
+        if format == "transformers":
+            converting.write_as_transformers(folder, weights, visual, rest, self.tokenizer, self.pixels)
+            return
+        modes, fit = {fit: mode for mode, fit in _FITS.items()}, self.pixels.fit
+        require(fit in modes, f"open_clip has no preprocessing like `fit: {fit}`.")
         if "init_logit_bias" in config:
             weights["logit_bias"] = torch.tensor(0.0)
         write_weights(folder / "open_clip_model.safetensors", weights)

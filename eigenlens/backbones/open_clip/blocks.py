@@ -28,7 +28,7 @@ def run_blocks(blocks: Sequence[Any], tokens: Tokens, causal: bool, keep: Tensor
     count, length, width = tokens.values.shape
     x = tokens.values.reshape(-1, width)
     real = None
-    if tokens.total + _ROUND_TO <= len(x):
+    if tokens.total + _ROUND_TO <= count * length:
         used = -(-tokens.total // _ROUND_TO) * _ROUND_TO
         real = (~tokens.mask).flatten().argsort(stable=True)[:used]
 

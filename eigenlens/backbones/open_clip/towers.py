@@ -71,7 +71,7 @@ class TextTransformerTower(BlockTower):
         x = self.model.ln_final(x) @ self.model.text_projection
         if not self.tokens:
             return Tokens.of(x)
-        pooled = x[torch.arange(len(x), device=x.device), last]
+        pooled = x[torch.arange(x.shape[0], device=x.device), last]
         return hidden._replace(values=torch.cat([pooled[:, None], x[:, 1:]], dim=1))
 
 

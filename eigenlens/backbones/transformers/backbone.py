@@ -9,7 +9,9 @@ from typing import Any, Literal
 
 import torch
 from PIL import Image
+from tokenizers import normalizers
 
+from eigenlens.backbones import portable
 from eigenlens.backbones.attention import register_with_transformers
 from eigenlens.backbones.base import Backbone
 from eigenlens.backbones.hub import load_model, loading, model_type
@@ -43,6 +45,8 @@ class Transformers(Backbone):
     Example:
         >>> backbone = Transformers("google/siglip2-base-patch16-224", text_blocks=3, lora_rank=8)
     """
+
+    formats = ("transformers",)
 
     def __init__(
         self,
@@ -87,7 +91,13 @@ class Transformers(Backbone):
         shown = ids[0, self._tokenize.causal : length].tolist()
         return [self._tokenize.tokenizer.decode([token]).strip() for token in shown]
 
-    def export(self, folder: Path, temperature: float) -> None:
+    def portable_tokenizer(self) -> portable.Portable:
+        tokenizer, length, causal = self._tokenize.tokenizer, self._tokenize.length, self._tokenize.causal
+        plain, lower = portable.from_transformers(tokenizer), [normalizers.Lowercase()]
+        ready = portable.prepared(plain, lower, length, tokenizer.pad_token_id, fixed=not causal)
+        return portable.Portable(ready, plain_special_tokens=True)
+
+    def export(self, folder: Path, temperature: float, format: str = "") -> None:
         """A folder for ``transformers.AutoModel.from_pretrained``. Adapters are merged into the weights."""
         model, processor = self._original
         weights = merged_weights(model) | {
@@ -129,10 +139,7 @@ class _Tokenize:
 
 
 class _Pixels(Pixels):
-    @staticmethod
-    def margin(excess: int) -> int:
-        """transformers rounds a crop's margin down."""
-        return excess // 2
+    round_down = True
 
 
 def _pixels(processor: Any, size: int | tuple[int, int], fit: Fit | None, decode: Decode) -> Pixels:

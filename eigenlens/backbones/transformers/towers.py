@@ -58,7 +58,7 @@ class ClipText(_Encoder):
 
     def finish(self, blocks: Sequence[Any], hidden: Tokens) -> Tokens:
         x = self.run(blocks, hidden).values
-        pooled = x[torch.arange(len(x), device=x.device), hidden.lengths - 1][:, None]
+        pooled = x[torch.arange(x.shape[0], device=x.device), hidden.lengths - 1][:, None]
         x = torch.cat([pooled, x[:, 1:]], dim=1) if self.tokens else pooled
         x = self.model.projection(self.model.tower.final_layer_norm(x))
         return hidden._replace(values=x) if self.tokens else Tokens.of(x)
@@ -85,7 +85,7 @@ class SiglipVision(_Encoder):
             linear(patches, attention.in_proj_weight[-width:], attention.in_proj_bias[-width:])
         )
         x = torch.cat([pooled, x + head.mlp(head.layernorm(x))], dim=1)
-        return Tokens(x, hidden.lengths + 1, hidden.total + len(x))
+        return Tokens(x, hidden.lengths + 1, hidden.total + x.shape[0])
 
 
 class NaFlexVision(SiglipVision):

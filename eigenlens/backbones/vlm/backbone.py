@@ -46,7 +46,7 @@ class VLM(Backbone):
         decode: ``reduced`` decodes large JPEGs at a fraction of their size; ``full`` never does.
     """
 
-    fusion = "joint"
+    fusion, formats = "joint", ("peft",)
 
     def __init__(
         self,
@@ -102,7 +102,7 @@ class VLM(Backbone):
         ).last_hidden_state
         return normalize(states[rows, text.lengths - 1 + (image.lengths - 1).clamp(min=0)].float(), dim=-1)
 
-    def export(self, folder: Path, temperature: float) -> None:
+    def export(self, folder: Path, temperature: float, format: str = "") -> None:
         """An adapter for ``peft.PeftModel.from_pretrained`` on the whole original model."""
         prefix = f"model.{self.family.language}".rstrip(".")
         config, language = deepcopy(self.lora), self.text.get_submodule("model")

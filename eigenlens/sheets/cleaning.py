@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eigenlens.core.files import atomic_write, printable, write_text
-from eigenlens.datamodules.tables.formats import JSON, WORKBOOKS, Number, Sheet
-from eigenlens.datamodules.tables.rows import PICTURES, Row, is_list
+from eigenlens.sheets.formats import JSON, WORKBOOKS, Number, Sheet
+from eigenlens.sheets.rows import PICTURES, Row, is_list
 
 Changes = Mapping[int, Sequence[Row]]
 """What has become of some rows, by their numbers. A cell with several texts gives several."""

@@ -14,10 +14,10 @@ from filelock import FileLock
 
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.files import digest
-from eigenlens.datamodules.tables.formats import read_sheets
-from eigenlens.datamodules.tables.headings import plain
-from eigenlens.datamodules.tables.rows import PICTURES, Row, cell_text, resolve
 from eigenlens.reports.spreadsheets import unguarded, write_csv
+from eigenlens.sheets.formats import read_sheets
+from eigenlens.sheets.headings import plain
+from eigenlens.sheets.rows import PICTURES, Row, cell_text, resolve
 
 FORMAT = 1
 """Each key starts with it."""

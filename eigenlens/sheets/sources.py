@@ -6,9 +6,9 @@ from typing import Any
 
 from eigenlens.core.errors import require
 from eigenlens.core.files import read_lines
-from eigenlens.datamodules.tables.formats import SUFFIXES, Sheet, from_memory, read_sheets
-from eigenlens.datamodules.tables.headings import Wanted, plain
-from eigenlens.datamodules.tables.rows import SPLITS, resolve
+from eigenlens.sheets.formats import SUFFIXES, Sheet, from_memory, read_sheets
+from eigenlens.sheets.headings import Wanted, plain
+from eigenlens.sheets.rows import SPLITS, resolve
 
 UNSPLIT = ""
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eigenlens.core.errors import InputError, cause_of, require
-from eigenlens.datamodules.tables.decoding import decode
-from eigenlens.datamodules.tables.delimited import HEADER_WITHIN, IsHeader, Rows, find_header, read_delimited
+from eigenlens.sheets.decoding import decode
+from eigenlens.sheets.delimited import HEADER_WITHIN, IsHeader, Rows, find_header, read_delimited
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON = (".jsonl", ".ndjson", ".json")

@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.files import printable
 from eigenlens.core.pictures import in_memory
-from eigenlens.datamodules.tables.formats import Sheet
-from eigenlens.datamodules.tables.headings import ROLES, Wanted, plain
+from eigenlens.sheets.formats import Sheet
+from eigenlens.sheets.headings import ROLES, Wanted, plain
 
 PICTURES = ("image", "reference", "target", "sketch")
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -78,6 +79,23 @@ def read_rows(sheet: Sheet, wanted: Wanted, folder: Path) -> Iterator[Row]:
             yield from (row._replace(text=cell_text(text)) for text in list(texts) or [""])
         else:
             yield row
+
+
+def own_cells(sheet: Sheet) -> dict[int, dict[str, str]]:
+    """By each row's number, its cells as texts under their headings. Of a picture only the path is kept."""
+
+    def shown(cell: Any) -> str:
+        if isinstance(cell, dict) and "bytes" in cell:
+            return cell.get("path") or ""
+        if isinstance(cell, bytes | Image.Image):
+            return ""
+        return printable(cell if isinstance(cell, str) else cell_text(cell))
+
+    names = [name + "_" * sheet.headings[:at].count(name) for at, name in enumerate(sheet.headings)]
+    return {
+        number: {name: shown(cell) for name, cell in zip(names, cells, strict=False) if name.strip("_ ")}
+        for number, cells in sheet.rows
+    }
 
 
 def _names(cells: Sequence[Any]) -> list[str]:

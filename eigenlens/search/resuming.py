@@ -1,0 +1,46 @@
+"""Embedding in stretches that are stored as they finish, so that a killed job loses only one."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from eigenlens.core.embeddings import Embeddings
+from eigenlens.core.errors import InputError
+from eigenlens.core.files import digest, read_tensors, write_tensors
+from eigenlens.core.progress import progress
+from eigenlens.core.records import Item
+from eigenlens.models import Retriever
+from eigenlens.search.gallery import describe
+
+STRETCH = 256
+_FOLDER = ".unfinished"
+
+
+def embed_resumably(model: Retriever, items: Mapping[str, Item], out: Path) -> tuple[Embeddings, int]:
+    """The embeddings of some targets by their identities, and how many were not stored yet."""
+    folder = out / _FOLDER / digest(describe(model), model.precision, model.device.type)
+    identities, parts = list[str](), []
+    for path in sorted(folder.glob("*.pt")):
+        with suppress(InputError):  # a damaged one is only done again
+            stored = read_tensors(path, "index", mapped=False)
+            identities += stored["identities"]
+            parts.append(Embeddings(stored["vectors"], stored["extras"]))
+    done = set(identities)
+    missing = [identity for identity in items if identity not in done]
+    with progress(None, "Indexing", len(missing), "pictures") as bar:
+        for start in range(0, len(missing), STRETCH):
+            some = missing[start : start + STRETCH]
+            parts.append(part := model.embed("target", [items[x] for x in some], 64, True, bar))
+            identities += some
+            if start + STRETCH < len(missing):
+                write_tensors(folder / f"{digest(some)}.pt", {"identities": some, **vars(part)})
+    places = {identity: at for at, identity in enumerate(identities)}
+    return Embeddings.cat(parts)[torch.tensor([places[identity] for identity in items])], len(missing)
+
+
+def tidy(out: Path) -> None:
+    """Once the index is written."""
+    shutil.rmtree(out / _FOLDER, ignore_errors=True)
