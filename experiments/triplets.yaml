@@ -1,4 +1,4 @@
-# Composed retrieval on your own table (reference, text, target), with RCL and the judge's weights on frozen CLIP.
+# Composed retrieval on your own table (reference, text, target), on frozen CLIP, with the judge's weights.
 extends: [shoes_rankvr.yaml, methods/judge.yaml]
 data: {class_path: eigenlens.datamodules.Triplets, init_args: {root: data/triplets}}
 choose: true

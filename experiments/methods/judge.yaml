@@ -1,2 +1,2 @@
-# RCL with the judge's weights: the default for your own triplets.
-extends: [rcl.yaml, judge_weights.yaml]
+# RankVR's losses with the judge's weights in place of GSCP: the default for your own triplets.
+extends: [rankvr.yaml, judge_weights.yaml]

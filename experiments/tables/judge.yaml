@@ -15,4 +15,4 @@ rows:
   TME (selection only): --config experiments/methods/tme.yaml
   RankVR: --config experiments/methods/rankvr.yaml
   RankVR+: --config experiments/methods/rankvr_plus.yaml
-  RCL with the judge (default): --config experiments/methods/judge.yaml
+  RankVR's losses with the judge (default): --config experiments/methods/judge.yaml
