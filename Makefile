@@ -9,7 +9,7 @@ TABLE1_blip2 := table1
 TABLE1_clip := table1_clip
 TABLE1 := $(if $(DATA),$(TABLE1_$(BACKBONE)),scenes)
 
-.PHONY: demo install test test-slow lint reproduce-table1 bench
+.PHONY: demo install test test-slow lint reproduce-table1 bench gpu-check
 
 demo: $(INSTALLED)
 	$(BIN)/eigenlens fit --config experiments/scenes_rankvr.yaml --data.noise_ratio 0.2 $(ARGS)
@@ -37,6 +37,10 @@ lint: $(INSTALLED)
 reproduce-table1: $(INSTALLED)
 	$(if $(TABLE1),,$(error BACKBONE must be blip2 or clip))
 	$(BIN)/eigenlens table experiments/tables/$(TABLE1).yaml $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+# It needs no network and no data, and writes runs/gpu-check.md.
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 # DATA=DIR holds flickr8k/ and colourways/. The peers are installed here, on first use.
 bench: $(INSTALLED)

@@ -26,7 +26,9 @@ CASES = {
         "maths": "leave_one_out recall noise",
         "vlm": "lora_step large_batch",
         "sources": "clip_step",
-        "scale": "ten_times_the_rows a_million_rows a_million_vectors coco_5k sparse_graph search",
+        "scale": "a_million_vectors coco_5k sparse_graph search",
+        "large_tables": "a_million_rows ten_million_rows audit_at_scale",
+        "serving": "api onnx",
         "commands": "commands",
     }.items()
     for name in names.split()

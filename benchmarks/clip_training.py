@@ -13,6 +13,7 @@ from benchmarks.measuring import (
     CLIP,
     DEVICE,
     DTYPE,
+    WEIGHTS,
     Line,
     Measured,
     agree,
@@ -54,6 +55,7 @@ def _table(pairs: Sequence[Sample], scratch: Path) -> Path:
 def _race(work: str, pairs: list[Sample], scratch: Path, locked: bool, goal: str) -> Line:
     cold_cache(scratch)
     flags: list[object] = ["--data.root", _table(pairs, scratch).parent, "--data.batch_size", BATCH]
+    flags += ["--model.backbone.pretrained", WEIGHTS, "--model.backbone.preprocess", "openai"]
     flags += ["--model.recipe", "{backbone_lr: 1.0e-6, warmup_steps: 0, schedule: constant}"]
     flags += [
         "--model.temperature",
@@ -108,7 +110,7 @@ def _open_clip_train(table: Path, locked: bool) -> Measured:
         seconds.append(now() - start)
 
     arguments = (
-        f"--model {CLIP} --pretrained openai --dataset-type csv --csv-img-key image --csv-caption-key text"
+        f"--model {CLIP} --pretrained {WEIGHTS} --dataset-type csv --csv-img-key image --csv-caption-key text"
     )
     arguments += (
         f" --batch-size {BATCH} --epochs 1 --lr 1e-6 --wd 0.05 --beta2 0.999 --eps 1e-8 --skip-scheduler"

@@ -20,6 +20,9 @@ from eigenlens.core.hardware import choose_precision
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 DTYPE = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(choose_precision())
 CLIP = "ViT-B-32-quickgelu"
+WEIGHTS = os.environ.get("EIGENLENS_BENCH_CLIP", "openai")
+VLM = os.environ.get("EIGENLENS_BENCH_VLM", "HuggingFaceTB/SmolVLM-256M-Instruct")
+"""``gpu_check`` puts random weights in their place."""
 
 Line = dict[str, str]
 """A row of a table on the page. Rows with the same columns share a table."""

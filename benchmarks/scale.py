@@ -5,10 +5,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
 import torch
 from torch.nn.functional import normalize
 
@@ -18,7 +16,6 @@ from benchmarks.measuring import (
     Measured,
     alone,
     autocast,
-    cold_cache,
     limit,
     new_folder,
     now,
@@ -26,10 +23,7 @@ from benchmarks.measuring import (
     whole_command,
 )
 from eigenlens.core.embeddings import Embeddings
-from eigenlens.core.files import bytes_digest
-from eigenlens.core.pictures import Picture
 from eigenlens.core.records import Item, Question, Side, Split, Task
-from eigenlens.datamodules import Pairs
 from eigenlens.datamodules.scenes import write_scenes
 from eigenlens.evaluation.ranking import Embedded, Ranking
 from eigenlens.models import PairGraph
@@ -37,60 +31,6 @@ from eigenlens.models.pair_graph import REGIONS, WORDS
 from eigenlens.search.gallery import Gallery
 from eigenlens.workflows import Index
 from tests import tiny
-
-
-def ten_times_the_rows(data: Path, scratch: Path) -> Iterator[Line]:
-    """With a tiny random CLIP, so that the encoders do not hide the rest. Each copy has texts of its own."""
-    table, backbone, measured = (
-        pd.read_csv(data / "colourways" / "train.csv"),
-        tiny.clip(new_folder(scratch)),
-        [],
-    )
-    for copies in (1, 10):
-        root, parts = new_folder(scratch), []
-        for copy in map(str, range(copies)):
-            (root / copy).symlink_to(data / "colourways")
-            moved = {column: f"{copy}/" + table[column] for column in ("reference", "target")}
-            parts.append(table.assign(**moved, text=table.text + f" {copy}"))
-        pd.concat(parts).to_csv(root / "train.csv", index=False)
-        cold_cache(scratch)
-        flags = [
-            "--data.root",
-            root,
-            "--model.backbone.name",
-            backbone,
-            "--trainer.default_root_dir",
-            root / "run",
-        ]
-        measured.append(
-            whole_command(
-                "eigenlens", ["fit", "-c", "experiments/triplets.yaml", *flags, "--trainer.max_epochs", 2]
-            )
-        )
-    work = f"`fit`, tiny backbone, 2 epochs, cold cache: {10 * len(table):,} rows against {len(table):,}"
-    yield limit(work, f"{measured[1]} against {measured[0]}", "at most 10×")
-
-
-def _read_a_million(table: Path) -> Measured:
-    def by_name(addresses: list[str]) -> tuple[dict[str, Picture], dict[str, str]]:
-        return {at: Picture(at, bytes_digest([at.encode()])) for at in addresses}, {}
-
-    start, data = now(), Pairs(table)
-    with patch("eigenlens.core.pictures.examine", by_name):
-        data.setup("fit")
-    assert len(data.samples) + sum(data.protocol()[name]["rows"] for name in data.splits) == 1_000_000
-    return Measured(now() - start)
-
-
-def a_million_rows(data: Path, scratch: Path) -> Iterator[Line]:
-    """Each row has a text and a picture of its own, in groups of four. No picture is opened."""
-    with (table := scratch / "rows.csv").open("w") as file:
-        file.write("image,text,group\n")
-        file.writelines(
-            f'photos/{at}.jpg,"a red, waterproof boot, model {at}",{at // 4}\n' for at in range(1_000_000)
-        )
-    work = "Read, split and check a table of 1,000,000 rows, without opening its pictures"
-    yield limit(work, alone(_read_a_million, table), "under 1 min and 4 GB")
 
 
 def _rank_a_million() -> Measured:
@@ -159,8 +99,18 @@ def sparse_graph(data: Path, scratch: Path) -> Iterator[Line]:
     yield limit("SA-GAT's sparse graph against the dense one, the same 4,096 pairs", measured, "")
 
 
-def search(data: Path, scratch: Path) -> Iterator[Line]:
+def large_index(model: Path | str, pictures: Path, folder: Path) -> Path:
     """The index of a few pictures is repeated to 100,000 rows, each with a vector of its own."""
+    Index.build(model, pictures, folder)
+    few = Gallery.read(folder)
+    many = few.embeddings[torch.arange(100_000) % len(few.paths)]
+    many = replace(many, vectors=normalize(many.vectors + torch.randn_like(many.vectors) / 50, dim=1))
+    paths = [f"/{number}.jpg" for number in range(len(many))]
+    replace(few, paths=paths, identities=paths, embeddings=many).write(folder)
+    return folder
+
+
+def search(data: Path, scratch: Path) -> Iterator[Line]:
     write_scenes(scenes := new_folder(scratch), {"train": 1})
     picture, sketch = (scenes / folder / "00000.png" for folder in ("images", "drawings"))
     queries: list[tuple[str, dict[str, Any], str]] = [
@@ -173,14 +123,7 @@ def search(data: Path, scratch: Path) -> Iterator[Line]:
         run = new_folder(scratch)
         flags = ["--data.root", scenes, "--trainer.max_steps", 1, "--trainer.default_root_dir", run]
         whole_command("eigenlens", ["fit", "-c", f"experiments/scenes_{name}.yaml", *flags])
-        Index.build(run, scenes / "images", run / "index")
-        few = Gallery.read(run / "index")
-        many = few.embeddings[torch.arange(100_000) % len(few.paths)]
-        many = replace(many, vectors=normalize(many.vectors + torch.randn_like(many.vectors) / 50, dim=1))
-        paths = [f"/{number}.jpg" for number in range(len(many))]
-        replace(few, paths=paths, identities=paths, embeddings=many).write(run / "index")
-        del many
-        index = Index.open(run / "index")
+        index = Index.open(large_index(run, scenes / "images", run / "index"))
         measured = typical(
             partial(index.search, text="make the small red circle at the top left blue", **query)
         )

@@ -7,7 +7,7 @@ import open_clip
 import torch
 from torch import Tensor, nn
 
-from benchmarks.measuring import CLIP, DEVICE, Line, autocast, typical
+from benchmarks.measuring import CLIP, DEVICE, WEIGHTS, Line, autocast, typical
 from eigenlens.backbones import OpenClip
 from eigenlens.core.embeddings import Tokens
 from eigenlens.datamodules import Flickr8k
@@ -15,8 +15,8 @@ from eigenlens.datamodules import Flickr8k
 
 def clip_step(data: Path, scratch: Path) -> Iterator[Line]:
     pairs = Flickr8k(data / "flickr8k").read_pairs("train")[::5][:64]
-    ours = OpenClip(image_blocks="all", text_blocks="all").to(DEVICE)
-    stock = open_clip.create_model(CLIP, "openai", device=DEVICE)
+    ours = OpenClip(CLIP, WEIGHTS, "all", "all", preprocess="openai").to(DEVICE)
+    stock = open_clip.create_model(CLIP, WEIGHTS, device=DEVICE)
     texts = [str(pair.query.text) for pair in pairs]
     pictures = ours.image.reader
     pixels = pictures.normalize(pictures.preprocess([pair.target.image for pair in pairs])).values.to(DEVICE)

@@ -73,6 +73,7 @@ class _Stopwatch(Callback):
 def fit(scratch: Path, experiment: str, flags: Sequence[object]) -> Measured:
     """Filling the cache counts. As on the peers' side, there are no diagnostics and no checkpoints."""
     arguments = ["fit", "--config", f"experiments/{experiment}.yaml", "--trainer.devices", 1]
+    arguments += ["--choose", "false", "--trainer.limit_val_batches", 0, "--trainer.limit_test_batches", 0]
     arguments += ["--trainer.callbacks", "[]", "--trainer.enable_checkpointing", "false"]
     arguments += ["--trainer.enable_progress_bar", "false", "--trainer.default_root_dir", new_folder(scratch)]
     job, watch = Job.from_arguments([str(argument) for argument in (*arguments, *flags)]), _Stopwatch()

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 from benchmarks.measuring import (
     DEVICE,
     DTYPE,
+    VLM,
     Line,
     Measured,
     agree,
@@ -29,7 +30,7 @@ from eigenlens.datamodules import Flickr8k
 from eigenlens.datamodules.mmeb_writer import write_dataset
 from eigenlens.datamodules.scenes import write_scenes
 
-NAME, BATCH, CHUNK = "HuggingFaceTB/SmolVLM-256M-Instruct", 16, 4
+BATCH, CHUNK = 16, 4
 
 
 def lora_step(data: Path, scratch: Path) -> Iterator[Line]:
@@ -58,7 +59,7 @@ def lora_step(data: Path, scratch: Path) -> Iterator[Line]:
         "--trainer.max_epochs",
         1,
     ]
-    flags += ["--model.backbone.one_word", "false", "--model.temperature", 0.02]
+    flags += ["--model.backbone.one_word", "false", "--model.temperature", 0.02, "--model.backbone.name", VLM]
     cold_cache(scratch)
     ours = alone(fit, scratch, "scenes_fanoise", flags)
     theirs = alone(_two_passes, ours.result.batches)
@@ -71,12 +72,10 @@ def _two_passes(batches: list[list[Sample]]) -> Measured:
     import peft
     from transformers import AutoModel, AutoProcessor
 
-    processor: Any = AutoProcessor.from_pretrained(NAME, do_image_splitting=False, size={"longest_edge": 512})
+    processor: Any = AutoProcessor.from_pretrained(VLM, do_image_splitting=False, size={"longest_edge": 512})
     processor.tokenizer.padding_side = "right"
     lora = peft.LoraConfig(r=8, lora_alpha=16, target_modules=r"text_model.*_proj")
-    model = peft.get_peft_model(AutoModel.from_pretrained(NAME, dtype=DTYPE or torch.float32), lora).to(
-        DEVICE
-    )
+    model = peft.get_peft_model(AutoModel.from_pretrained(VLM, dtype=DTYPE or torch.float32), lora).to(DEVICE)
     optimizer = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], 1e-4)
 
     def prepare(items: Sequence[Item]) -> Any:

@@ -13,6 +13,7 @@ from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from eigenlens.core import pictures
+from eigenlens.core.embeddings import to_device
 from eigenlens.core.errors import require
 from eigenlens.core.files import digest
 from eigenlens.core.pictures import Picture
@@ -21,6 +22,7 @@ from eigenlens.core.samples import Samples
 from eigenlens.datamodules.loading import checks
 from eigenlens.datamodules.loading.batches import Augment, Collation, TrainBatch, TrainBatches
 from eigenlens.datamodules.loading.loaders import EvalBatch, evaluation_loader, training_loader
+from eigenlens.datamodules.loading.packing import Packed
 from eigenlens.datamodules.noise import BACKBONE, Kind, Part, inject
 from eigenlens.datamodules.predictions import write_top_results
 from eigenlens.evaluation import Ranking
@@ -254,12 +256,14 @@ class RetrievalData(LightningDataModule):
         return self._evaluation(self.split_names("predict")[0])
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        if not isinstance(batch, TrainBatch):
+        if isinstance(batch, Packed):
+            batch = batch.unpack(device)
+        elif isinstance(batch, TrainBatch):
+            batch = to_device(batch, device)
+        else:
             return batch
         self._batches_done = batch.number + 1
-        return (
-            batch if device.type == "cpu" else super().transfer_batch_to_device(batch, device, dataloader_idx)
-        )
+        return batch
 
     def state_dict(self) -> dict[str, Any]:
         return {"batches_done": self._batches_done}

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from eigenlens.core.errors import first_few, require
-from eigenlens.core.images import find_images
+from eigenlens.core.imaging import find_images
 from eigenlens.core.records import Item, Question, Sample, Sketch, Split, Task
 from eigenlens.core.samples import Samples
 from eigenlens.core.words import commonest, words

@@ -3,7 +3,9 @@
 extends: mmeb_clip.yaml
 model:
   init_args:
-    backbone: {class_path: eigenlens.backbones.VLM, init_args: {name: Qwen/Qwen2-VL-2B-Instruct, image_size: 1344}}
+    backbone:
+      class_path: eigenlens.backbones.VLM
+      init_args: {name: Qwen/Qwen2-VL-2B-Instruct, image_size: 1344, gradient_checkpointing: true}
     temperature: 0.02
     recipe: {backbone_lr: 2.0e-5, weight_decay: 0.0, warmup_steps: 200, schedule: linear, average: 0.0, chunk_size: 4}
 data: {init_args: {batch_size: 1024, cache: false}}

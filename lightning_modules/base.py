@@ -8,7 +8,6 @@ import torch
 from lightning import Callback, LightningModule
 from torch import Tensor
 
-from eigenlens.auditing import Verdicts
 from eigenlens.callbacks import EMA
 from eigenlens.callbacks.base import log_now
 from eigenlens.core.errors import InputError, cause_of, require
@@ -22,7 +21,7 @@ from eigenlens.datamodules.noise import Part
 from eigenlens.evaluation import Ranking, Result, embed_split
 from eigenlens.lightning_modules.embedding import BatchEmbedder, seed
 from eigenlens.lightning_modules.guards import TermGuard
-from eigenlens.lightning_modules.judging import WRONG, judged
+from eigenlens.lightning_modules.judging import WRONG, Judging
 from eigenlens.lightning_modules.recipe import Recipe
 from eigenlens.lightning_modules.wiring import Wiring
 from eigenlens.losses import Context, Loss, Objective, Perturbation, Step, Weigher
@@ -75,7 +74,7 @@ class RetrievalModule(LightningModule):
         self.validated_at: int | None = None
         self.strict_loading = False  # checkpoints leave the frozen weights out
         self._guard, self._built_for, self._steps = TermGuard(), "", 0.0
-        self._verdicts: Verdicts | None = None
+        self._judging: Judging | None = None
 
     def default_losses(self) -> dict[str, Loss]:
         return {}
@@ -87,9 +86,7 @@ class RetrievalModule(LightningModule):
         return {}
 
     def training_step(self, batch: TrainBatch) -> dict[str, Any]:
-        embed = BatchEmbedder(
-            self.retriever, self.trainer.strategy, self._process, batch.seed, bool(self.recipe.chunk_size)
-        )
+        embed = BatchEmbedder(self.retriever, self._process, batch.seed, bool(self.recipe.chunk_size))
         queries, targets = embed("query", batch.queries), embed("target", batch.targets)
         with torch.no_grad():
             decoys = {part: embed("query", rows) for part, rows in batch.decoys.items()}
@@ -98,18 +95,18 @@ class RetrievalModule(LightningModule):
             queries, targets = (
                 replace(x, vectors=self.objective.perturb(x.vectors)) for x in (queries, targets)
             )
-            scores = self.retriever.train_scores(queries, targets, batch.positive)
+            scores = self.retriever.train_scores(queries, targets, batch.positive, self._process)
             extras = {f"query_{name}": tensor for name, tensor in queries.extras.items()}
             extras |= {f"target_{name}": tensor for name, tensor in targets.extras.items()}
             extras |= {} if batch.siblings is None else {"siblings": batch.siblings}
-            if self._verdicts:
-                extras[WRONG] = scores.new_tensor(self._verdicts.probabilities(batch.ids.cpu().numpy()))
+            extras |= {WRONG: self._judging(batch.ids)} if self._judging else {}
             with torch.no_grad():
                 extras |= {DECOY + part: self.retriever.own_scores(x, targets) for part, x in decoys.items()}
             temperature = self.objective.temperature
             step = Step(
                 queries.vectors, targets.vectors, scores, temperature, batch.positive, batch.ids, extras
             )
+            step.shared = self._process.shared
             total, terms = self.objective(step)
         self._record(total, terms)
         return {"loss": total, "step": step}
@@ -160,7 +157,7 @@ class RetrievalModule(LightningModule):
             self.objective.build(Context(self.retriever.backbone.width, samples), offers)
             if WRONG in self.objective.needs():
                 trial = bool(self.trainer.fast_dev_run)  # type: ignore[attr-defined]
-                self._verdicts = judged(self.retriever.to(device), samples, parts, cache, trial)
+                self._judging = Judging(self.retriever.to(device), samples, parts, cache, trial)
             self._built_for = content
         needs = self.objective.needs()
         self.to(device).train()  # pretrained parts arrive in evaluation mode

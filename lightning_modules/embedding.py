@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import torch
 import torch.distributed as dist
-from lightning.pytorch.strategies import Strategy
-from torch import Tensor
 
 from eigenlens.core.embeddings import Embeddings, pad_tokens
 from eigenlens.core.processes import Process
@@ -13,6 +11,9 @@ from eigenlens.core.records import Side
 from eigenlens.datamodules.loading.batches import Rows
 from eigenlens.lightning_modules.grad_cache import grad_cached
 from eigenlens.models import Retriever
+
+STEM_BYTES = 4 * 2**30
+"""Of each side. The stems of further chunks are run again in gradient caching's second pass."""
 
 
 def seed(number: int, device: torch.device) -> None:
@@ -26,17 +27,18 @@ class BatchEmbedder(NamedTuple):
     """Gives every process the embeddings of the whole batch, with gradients."""
 
     retriever: Retriever
-    strategy: Strategy
     process: Process
     batch_seed: int
     grad_cache: bool
 
     def __call__(self, side: Side, rows: Rows) -> Embeddings:
         model, towers = self.retriever, self.retriever.towers(side)
+        chunks, room = list(rows.chunks), STEM_BYTES
         with model.autocast():  # the frozen stems run once, even where the rest runs twice
-            chunks = [
-                {name: towers[name].stemmed(given) for name, given in chunk.items()} for chunk in rows.chunks
-            ]
+            for number, chunk in enumerate(chunks):
+                if room > 0:
+                    chunks[number] = {name: towers[name].stemmed(given) for name, given in chunk.items()}
+                    room -= sum(x.stemmed.values.nbytes for x in chunks[number].values() if x.stemmed)
 
         def embed(number: int) -> Embeddings:
             # A resumed run, and gradient caching's second pass, then draw the same dropout.
@@ -54,14 +56,9 @@ class BatchEmbedder(NamedTuple):
         if self.process.total == 1:
             return local
 
-        def gather(tensor: Tensor) -> Tensor:
-            return self.strategy.all_gather(tensor.contiguous(), sync_grads=tensor.requires_grad).flatten(
-                0, 1
-            )[:total]
-
         extras = {}
         for name, tensor in local.extras.items():
             longest = torch.tensor(tensor.shape[1], device=tensor.device)
             dist.all_reduce(longest, dist.ReduceOp.MAX)
-            extras[name] = gather(pad_tokens(tensor, int(longest)))
-        return Embeddings(gather(local.vectors), extras)
+            extras[name] = self.process.join(pad_tokens(tensor, int(longest)), total)
+        return Embeddings(self.process.join(local.vectors, total), extras)

@@ -68,10 +68,14 @@ class Captioning(Loss):
         captions = self.captions[step.ids].long().repeat(2, 1)
         if captions.is_cpu:  # on a GPU, finding the longest would cost more than the padding
             captions = captions[:, : int((captions != PAD).sum(dim=1).max())]
-        logits = self.decoder(vectors.flatten(0, 1), captions[:, :-1])
+        return step.mean_of_given(
+            step.shared(self._per_word, vectors.flatten(0, 1), captions).view(2, -1), vectors
+        )
+
+    def _per_word(self, vectors: Tensor, captions: Tensor) -> Tensor:
+        logits = self.decoder(vectors, captions[:, :-1])
         terms = cross_entropy(logits.flatten(0, 1), captions.flatten(), ignore_index=PAD, reduction="none")
-        per_word = terms.view_as(captions).sum(dim=1) / (captions != PAD).sum(dim=1)
-        return step.mean_of_given(per_word.view(2, -1), vectors)
+        return terms.view_as(captions).sum(dim=1) / (captions != PAD).sum(dim=1)
 
     def generate(self, vectors: Tensor) -> list[str]:
         """A caption for each of some sketch or image vectors (N, D), by greedy decoding."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from eigenlens.core.errors import require
+from eigenlens.core.hardware import precise
 from eigenlens.losses.base import Perturbation
 from eigenlens.losses.contrastive import InfoNCE
 
@@ -72,11 +73,12 @@ def adaptive_noise(x: Tensor, power: float) -> Tensor:
     wide = len(x) <= x.shape[1]
     rows = x.float().nan_to_num(0, 0, 0)  # eigh raises on NaN, which is the loss's to report
     with torch.autocast(x.device.type, enabled=False):
-        exact = rows.double() if wide else rows.double().T
+        exact = precise(rows if wide else rows.T)
         values, vectors = torch.linalg.eigh(exact @ exact.T)
         singular = values.clamp(min=0).sqrt()
         weights = direction_weights(singular, power, max(x.shape))
         if wide:  # Vᵀ = diag(1/s) Uᵀ X
             weights = weights / singular.clamp(min=1e-30)
-        noise = torch.randn(len(x), len(values), device=x.device) @ ((vectors * weights) @ vectors.T).float()
+        shaping = ((vectors * weights) @ vectors.T).float().to(x.device)
+        noise = torch.randn(len(x), len(values), device=x.device) @ shaping
         return (noise @ rows if wide else noise).to(x.dtype)

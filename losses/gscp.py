@@ -52,4 +52,5 @@ class GSCP(SignalWeigher):
         self.name, self.weighs_rows = signal, weighs_rows
 
     def signal(self, step: Step) -> Tensor:
-        return -(step.spectrum.leave_one_out() if self.name == "delta" else step.spectrum.interaction())
+        found = step.spectrum.leave_one_out() if self.name == "delta" else step.spectrum.interaction()
+        return (found.mean() - found).to(step.scores.dtype).to(step.scores.device)

@@ -5,11 +5,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from eigenlens.core.hardware import precise
+
 _FLOOR = 1e-30
 
 
 class Spectrum:
     """The eigenvalues of P = z zᵀ, decomposed once in float64 whatever the input's precision.
+
+    What is float64 is on the CPU if the input's device has no such type.
 
     Args:
         z: (N, D) rows. For the per-pair quantities N = 2B, and pair i is rows i and B + i.
@@ -18,7 +22,7 @@ class Spectrum:
     def __init__(self, z: Tensor) -> None:
         self._z = z
         # eigh raises on NaN. The NaN still reaches the loss through `effective_rank`.
-        rows = z.detach().double().nan_to_num(0, 0, 0)
+        rows = precise(z.detach()).nan_to_num(0, 0, 0)
         self._scale = rows.square().sum(dim=1).mean().sqrt().clamp(min=_FLOOR)
         self._rows = rows / self._scale
         self._wide = len(z) <= z.shape[1]
@@ -30,13 +34,13 @@ class Spectrum:
     def effective_rank(self) -> Tensor:
         """exp of the entropy of the eigenvalues. Gradients flow through the eigenvalues only."""
         dtype = torch.promote_types(self._z.dtype, torch.float32)
-        z, vectors = self._z.to(dtype) / self._scale, self._vectors.to(dtype)
+        z, vectors = self._z.to(self.values.device).to(dtype) / self._scale, self._vectors.to(dtype)
         with torch.autocast(z.device.type, enabled=False):
             # λ = |zᵀu|² at a fixed eigenvector u has the gradient of λ, even where eigenvalues repeat.
             rayleigh = ((z.T if self._wide else z) @ vectors).square().sum(dim=0)
         values = (self.values + (rayleigh - rayleigh.detach())).clamp(min=_FLOOR)
         shares = values / values.sum()
-        return (-(shares * shares.log()).sum()).exp().to(dtype)
+        return (-(shares * shares.log()).sum()).exp().to(dtype).to(self._z.device)
 
     def leave_one_out(self) -> Tensor:
         """δ (B,): the effective rank of P, less that of P without pair i."""
@@ -85,4 +89,5 @@ def leave_one_out_erank(q: Tensor, k: Tensor) -> Tensor:
     if q.ndim != 2 or q.shape != k.shape:
         raise ValueError(f"q and k must both be (B, D), but are {tuple(q.shape)} and {tuple(k.shape)}.")
     z = torch.cat([q, k])
-    return Spectrum(z).leave_one_out().where(z.isfinite().all(), torch.nan)
+    found = Spectrum(z).leave_one_out()
+    return found.where(z.isfinite().all().to(found.device), torch.nan)

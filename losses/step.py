@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from eigenlens.core.processes import ALONE
 from eigenlens.losses.spectral import Spectrum
 
 MASKED = -1e9  # finite, so that 0 × ln p stays 0
@@ -35,6 +36,7 @@ class Step:
         reliability: (B,) in [0, 1], the weighers' belief that each row is sound.
         weights: (B,) the weight of each row in :meth:`mean`.
         signals: Per-row values that plugins leave for the diagnostics. Higher means sounder.
+        shared: ``shared(compute, *columns)`` is ``compute(*columns)``, with the rows shared among devices.
     """
 
     queries: Tensor
@@ -47,6 +49,7 @@ class Step:
     reliability: Tensor = field(init=False)
     weights: Tensor = field(init=False)
     signals: dict[str, Tensor] = field(default_factory=dict)
+    shared: Callable[..., Tensor] = ALONE.shared
 
     def __post_init__(self) -> None:
         self.reliability = self.weights = self.scores.new_ones(len(self.scores))

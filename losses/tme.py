@@ -32,7 +32,7 @@ class LossMixture(Weigher):
     def start_epoch(self, epoch: int) -> None:
         seen = self.losses.isfinite()
         if epoch >= self.warmup_epochs and len(self.losses[seen].unique()) > 1:
-            self.clean[seen] = _low_component(self.losses[seen]).to(self.clean)
+            self.clean[seen] = _low_component(self.losses[seen]).float().to(self.clean.device)
 
     def forward(self, step: Step) -> Tensor:
         self.losses[step.ids] = -step.log_probs.diagonal().to(self.losses.dtype)
@@ -44,7 +44,7 @@ def _low_component(losses: Tensor) -> Tensor:
     from sklearn.exceptions import ConvergenceWarning  # slow to import
     from sklearn.mixture import GaussianMixture
 
-    scaled = ((losses - losses.min()) / (losses.max() - losses.min())).double().cpu().numpy()[:, None]
+    scaled = ((losses - losses.min()) / (losses.max() - losses.min())).cpu().double().numpy()[:, None]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         mixture = GaussianMixture(2, reg_covar=5e-4, random_state=0).fit(scaled)
     return torch.from_numpy(mixture.predict_proba(scaled)[:, mixture.means_.argmin()])

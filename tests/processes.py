@@ -51,12 +51,15 @@ def succeed(*processes):
     assert finish(*processes) == [0] * len(processes), Path("errors.log").read_text()
 
 
-def start_ranks(arguments, nodes=1, prepare=None):
-    """Two processes on loopback, with the environment that torchrun gives them."""
+def free_port():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2"}
+        return free.getsockname()[1]
+
+
+def start_ranks(arguments, nodes=1, prepare=None):
+    """Two processes on loopback, with the environment that torchrun gives them."""
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
     shared |= {"LOCAL_WORLD_SIZE": str(2 // nodes), "TORCHELASTIC_RUN_ID": "test"}
     arguments = [*arguments, "--trainer.devices", 2 // nodes, "--trainer.num_nodes", nodes]
     places = [(rank, *divmod(rank, 2 // nodes)) for rank in range(2)]

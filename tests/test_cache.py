@@ -1,7 +1,9 @@
 import errno
 import os
 import pickle
+import re
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import Mock
@@ -10,11 +12,14 @@ import pytest
 import torch
 from PIL import Image
 
+import eigenlens
 from eigenlens.backbones import OpenClip, pixels
 from eigenlens.core import cache, pictures
+from eigenlens.core.cache import FeatureCache
 from eigenlens.core.errors import InputError
 from eigenlens.core.records import Item
 from tests import tiny
+from tests.processes import start
 from tests.running import assert_same_weights, results
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -144,3 +149,41 @@ def test_a_pictures_hash_is_remembered_by_its_status(monkeypatch):
     ]
     Path("new/b.png").write_bytes(Path("new/a.png").read_bytes())
     assert len({picture.identity for picture in pictures.examine(list(moved))[0].values()}) == 1
+
+
+def hold_the_cache():
+    cache = FeatureCache("held")
+    cache.fill([("a", 1)], lambda some: [torch.ones(1, 4)], "")
+    Path("ready").touch()
+    time.sleep(120)
+
+
+def test_pruning_takes_only_what_is_idle(run, empty_cache, tiny_clip, data):
+    assert "0.0 MB" in run("cache")
+    eigenlens.evaluate(tiny_clip, data / "scenes/pairs", precision=32)
+    for name, days in (("features-1/old", 40), ("features-2/recent", 3)):
+        (folder := empty_cache / name).mkdir(parents=True)
+        (folder / "shard").write_bytes(bytes(2_000_000))
+        os.utime(folder, (time.time() - days * 86_400,) * 2)
+    (empty_cache / "mine").mkdir()
+    listing = run("cache")
+    assert re.search(r"clip\d*: text features, cpu, float32 .* now", listing)
+    assert re.search(r"features-1/old +2.0 MB +40 days ago", listing)
+    assert "Pruned 1 entries, of 2.0 MB" in run("cache", "--prune")
+    assert "recent" in run("cache")
+    assert "recent" not in (listing := run("cache", "--prune", "--days", 0))
+    assert "text features" in listing
+    assert (empty_cache / "mine").exists()
+
+
+@pytest.mark.slow
+def test_pruning_spares_a_running_job_but_not_a_killed_one(run, empty_cache):
+    job = start([], hold_the_cache)
+    while job.is_alive() and not Path("ready").exists():
+        time.sleep(0.05)
+    assert "Pruned 0" in run("cache", "--prune", "--days", 0)
+    assert list(empty_cache.glob("*/held/*.arrow"))
+    job.kill()
+    job.join()
+    assert "Pruned 1" in run("cache", "--prune", "--days", 0)
+    assert [path.name for path in empty_cache.rglob("*") if path.is_file()] in ([], ["gate"])

@@ -150,6 +150,18 @@ def test_download_fetches_and_unpacks_only_what_is_asked_for(run, data, monkeypa
     assert set(asked) == {"MSCOCO/test-*", "images.zip", "MSCOCO/original-*", "images_zip/MSCOCO.zip"}
 
 
+@pytest.mark.parametrize("cause", ["cannot be reached", "CAS service error"])
+def test_a_download_that_fails_names_its_cause(run, monkeypatch, cause):
+    def snapshot_download(*_, local_dir, **__):
+        if "CAS" in cause:
+            raise RuntimeError(cause)
+        return local_dir  # as the real one does offline
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    flags = ["--data.datasets", "[MSCOCO]", "--data.download", "true", "--data.root", "new"]
+    assert cause in run.fails(*run.arguments("mmeb_clip", *flags))
+
+
 def test_wrong_mmeb_input_is_named(run, data):
     assert "ImageNet-1K" in run.fails(*run.arguments("mmeb_clip", "--data.datasets", "[ImageNet]"))
     assert "MMEB-train/CIRR" in run.fails(*run.arguments("mmeb_clip", "--data.datasets", "[CIRR]"))

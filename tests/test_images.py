@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from eigenlens.backbones.pixels import PictureReader, Pixels
-from eigenlens.core.images import find_images, open_image
+from eigenlens.core.images import open_image
+from eigenlens.core.imaging import find_images
 from eigenlens.core.pictures import examine, in_memory
 from tests import tiny
 from tests.running import results

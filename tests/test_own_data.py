@@ -14,7 +14,8 @@ import eigenlens
 from eigenlens.backbones import OpenClip
 from eigenlens.datamodules import Pairs, Triplets
 from eigenlens.datamodules.loading.batches import Collation, TrainBatches
-from eigenlens.datamodules.tables.splitting import split_rows
+from eigenlens.datamodules.tables.rows import SPLIT_NAMES, Rows
+from eigenlens.datamodules.tables.splitting import draw_rows, split_of
 from eigenlens.models import DualEncoder
 from eigenlens.sheets.rows import Row
 from tests import tiny
@@ -90,7 +91,9 @@ def test_a_split_keeps_groups_and_copies_together_and_other_rows_do_not_move_it(
         return [Row(0, f"{at}.{rng.integers(2)}", group=f"g{at // 3}" * (at < 999)) for at in pictures]
 
     def split(some, seed=seed):
-        return split_rows(some, lambda name: name.partition(".")[0], seed)[0]
+        return SPLIT_NAMES[
+            split_of(draw_rows(Rows.of(some), lambda name: name.partition(".")[0], seed)[0])
+        ].tolist()
 
     first = rows(3000)
     splits = split(first)

@@ -71,7 +71,7 @@ GRADIENTS = ["--trainer.callbacks", "[{class_path: tests.test_training.Gradients
 
 
 def assert_same_gradients(first, second):
-    one, other = (torch.load(Path(folder) / "gradients.pt") for folder in (first, second))
+    one, other = (torch.load(Path(folder) / "gradients.pt", "cpu") for folder in (first, second))
     assert sum(gradient.abs().sum() for gradient in one.values()) > 0
     torch.testing.assert_close(one, other, atol=1e-5, rtol=1e-4)
 
@@ -86,7 +86,7 @@ TRAINED = {
 
 def one_step(experiment):
     """Flags for one step without dropout, whose gradients are saved."""
-    return [*TRAINED[experiment], "--model.dropout", 0, *GRADIENTS, "--trainer.max_steps", 1]
+    return [*TRAINED.get(experiment, []), "--model.dropout", 0, *GRADIENTS, "--trainer.max_steps", 1]
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,24 @@ def clip(folder, seed=0, **changes):
     return f"local-dir:{folder}"
 
 
+def coca(folder):
+    size = {"width": 32, "layers": 1}
+    text = size | {"context_length": 76, "vocab_size": 49408, "heads": 2}
+    pooled = {"attentional_pool": True, "attn_pooler_heads": 2, "attn_pooler_queries": 4}
+    config = {
+        "embed_dim": 32,
+        "vision_cfg": size
+        | pooled
+        | {"image_size": 32, "head_width": 16, "patch_size": 8, "output_tokens": True},
+        "text_cfg": text | {"embed_cls": True, "output_tokens": True},
+        "multimodal_cfg": text | {"attn_pooler_heads": 2},
+    }
+    folder.mkdir()
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config | {"custom_text": True}}))
+    save_file(open_clip.CoCa(**config).state_dict(), folder / "open_clip_model.safetensors")
+    return f"local-dir:{folder}"
+
+
 def blip2(folder):
     from transformers import BertTokenizer, Blip2Config, Blip2ForImageTextRetrieval
 

@@ -27,15 +27,34 @@ def tokenizer(*special):
     )
 
 
-def smolvlm():
+def smolvlm(full_size=False):
+    """At full size it has SmolVLM-256M's layers, but for its small vocabulary."""
     words = tokenizer("<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>")
-    text = TEXT | {"model_type": "llama", "num_key_value_heads": 1}
+    text, vision, factor = TEXT | {"model_type": "llama", "num_key_value_heads": 1}, VISION, 2
+    if full_size:
+        sizes = (
+            "hidden_size",
+            "intermediate_size",
+            "num_hidden_layers",
+            "num_attention_heads",
+            "initializer_range",
+        )
+        text |= dict(zip(sizes, (576, 1536, 30, 9, 0.02), strict=True), num_key_value_heads=3)
+        vision, factor = (
+            dict(zip(sizes, (768, 3072, 12, 12, 0.02), strict=True), image_size=512, patch_size=16),
+            4,
+        )
     config = hf.Idefics3Config(
-        vision_config=VISION, text_config=text, scale_factor=2, image_token_id=1, pad_token_id=0
+        vision_config=vision, text_config=text, scale_factor=factor, image_token_id=1, pad_token_id=0
     )
-    size = {"longest_edge": 32}
+    size, tokens = (
+        {"longest_edge": vision["image_size"]},
+        (vision["image_size"] // vision["patch_size"] // factor) ** 2,
+    )
     images = hf.Idefics3ImageProcessor(do_image_splitting=False, size=size, max_image_size=size)
-    return hf.Idefics3ForConditionalGeneration(config), hf.Idefics3Processor(images, words, image_seq_len=4)
+    return hf.Idefics3ForConditionalGeneration(config), hf.Idefics3Processor(
+        images, words, image_seq_len=tokens
+    )
 
 
 def qwen():

@@ -21,7 +21,7 @@ from eigenlens.datamodules.benchmarks.mmeb_catalog import (
     training_name,
 )
 from eigenlens.datamodules.noise import Part
-from eigenlens.sheets.formats import read_parquet
+from eigenlens.sheets.parquet import read_parquet
 from eigenlens.sheets.rows import resolve
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import huggingface_hub
 from filelock import FileLock
 
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import InputError, cause_of
 from eigenlens.core.progress import progress
 
 
@@ -28,13 +28,16 @@ def _fetch(folder: Path, tables: list[str], archives: list[str], into: str) -> N
             huggingface_hub.snapshot_download(
                 repository, repo_type="dataset", local_dir=folder, allow_patterns=[*tables, *archives]
             )
+            # Offline, the hub's client hands back the folder as it is.
+            if absent := [name for name in [*tables, *archives] if not any(folder.glob(name))]:
+                raise OSError(f"the hub cannot be reached, or has no {absent[0]}")
             for archive in progress(archives, "Unpacking", unit="archive"):
                 if not (done := (folder / archive).with_suffix(".unpacked")).exists():
                     with ZipFile(folder / archive) as images:
                         images.extractall(folder / into)
                     done.touch()
-    except (OSError, BadZipFile) as error:
+    except Exception as error:  # the hub's client and its backends share no class of errors
         raise InputError(
-            f"Cannot fetch {repository}: {str(error).splitlines()[0][:200]}\n"
+            f"Cannot fetch {repository}: {cause_of(error)}\n"
             f"To use a local copy, put it in {folder} and pass --data.download false."
         ) from error

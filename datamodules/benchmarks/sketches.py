@@ -5,7 +5,7 @@ from pathlib import Path
 
 from eigenlens.core.errors import first_few, require
 from eigenlens.core.files import read_json, read_lines, read_text
-from eigenlens.core.images import find_images
+from eigenlens.core.imaging import find_images
 from eigenlens.core.records import Item, Sample, Sketch
 from eigenlens.datamodules.benchmarks.flickr8k import Flickr8k
 from eigenlens.datamodules.benchmarks.karpathy import Karpathy

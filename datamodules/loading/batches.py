@@ -127,9 +127,7 @@ class TrainBatches(Dataset[TrainBatch]):
         )
 
     def _rows(self, collate: Collator, items: list[Item]) -> Rows:
-        (rank, total), size = self.collation.process, self.collation.chunk_size
-        share = ceil(len(items) / total)
-        mine = [items[(rank * share + at) % len(items)] for at in range(share)]
+        mine, size = [items[at] for at in self.collation.process.share(len(items))], self.collation.chunk_size
         if size is None:
             return Rows([collate(mine)], None, len(items))
         distinct = sorted(

@@ -9,6 +9,12 @@ from torch.utils.data import DataLoader, DistributedSampler
 
 from eigenlens.core.records import Split
 from eigenlens.datamodules.loading.batches import TrainBatches
+from eigenlens.datamodules.loading.packing import pack, size_of
+
+PREFETCH_BYTES = 8 * 2**30
+"""The most that a machine's batches take while they wait, going by the first one's size."""
+LARGE = 10**6
+"""Rows. See ``Wiring``."""
 
 
 @dataclass
@@ -36,17 +42,21 @@ class BatchNumbers(DistributedSampler[int]):
 
 def training_loader(batches: TrainBatches, start: Callable[[], int], workers: int | None) -> DataLoader[Any]:
     """Each epoch goes on from the batch that ``start`` names."""
-    on_gpu = batches.collation.gpus > 0
+    gpus = batches.collation.gpus
     if workers is None:
-        workers = max(0, min(8, (os.cpu_count() or 1) // batches.collation.gpus - 1)) if on_gpu else 0
+        workers = max(0, min(8, (os.cpu_count() or 1) // gpus - 1)) if gpus else 0
+    # Besides those that wait, one batch is in use and one is being copied.
+    ahead = PREFETCH_BYTES // max(1, gpus) // size_of(batches[start()]) - 2 if workers else 0
+    workers = max(0, min(workers, ahead))
     return DataLoader(
         batches,
         batch_size=None,
         sampler=BatchNumbers(len(batches), start),
-        collate_fn=_unchanged,
+        collate_fn=pack if workers else _unchanged,
         num_workers=workers,
-        pin_memory=on_gpu,
-        persistent_workers=workers > 0,
+        prefetch_factor=min(2, ahead // workers) if workers else None,
+        pin_memory=gpus > 0 and workers > 0,
+        persistent_workers=workers > 0 and len(batches.samples) <= LARGE,  # new ones see a cache filled late
     )
 
 

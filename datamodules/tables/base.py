@@ -1,18 +1,21 @@
 """What the DataModules for the user's own tables share."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from eigenlens.core.errors import require
 from eigenlens.core.files import atomic_write
+from eigenlens.core.progress import progress
 from eigenlens.core.records import Item, Sample, Split, Task
 from eigenlens.core.samples import Samples
 from eigenlens.datamodules.base import RetrievalData
-from eigenlens.datamodules.tables.splitting import SHARES, cut_val, split_rows
+from eigenlens.datamodules.tables.rows import SPLIT_NAMES, Rows
+from eigenlens.datamodules.tables.splitting import SHARES, cut_val, draw_rows, split_of
 from eigenlens.evaluation.intervals import LEAST_CLUSTERS
 from eigenlens.reports.spreadsheets import write_csv
 from eigenlens.sheets.formats import SUFFIXES, Sheet
@@ -48,6 +51,8 @@ class TableData(RetrievalData):
     subfolder = ""
     whole_as: str | None = None
     """Take a single table as this split, rather than splitting it."""
+    most_evaluated: int | None = 20_000
+    """About this many rows of val and of test are kept, where a table is split for the user."""
 
     def __init__(
         self,
@@ -78,7 +83,7 @@ class TableData(RetrievalData):
         )
         self.review = Review(Path(review).expanduser().resolve()) if review else None
         self._source: TableSource | None = None
-        self._rows: dict[str, list[Row]] | None = None
+        self._rows: dict[str, Rows] | None = None
         self._assigned: pd.DataFrame | None = None
         self._cut: list[int] = []
 
@@ -91,7 +96,7 @@ class TableData(RetrievalData):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        self._rows = None  # one Python object for each row
+        self._rows = None
 
     @property
     def tables(self) -> TableSource:
@@ -112,12 +117,13 @@ class TableData(RetrievalData):
         """Whether the rows that were read got their splits from us."""
         return self._assigned is not None
 
-    def rows(self, split: str) -> list[Row]:
+    def rows(self, split: str) -> Rows:
         if self._rows is None:
-            self._rows = {name: [] for name in SHARES}
+            self._rows = dict.fromkeys(SHARES, Rows.of([]))
             for name in self.tables.tables:
-                for row in self._read(name):
-                    self._rows[row.split].append(row)
+                rows = self._read(name)
+                for code in np.unique(rows.split):
+                    self._rows[SPLIT_NAMES[code]] = rows.where(rows.split == code)
             if self.review:
                 fits = len(self.review.unmatched) < max(1, len(self.review.decisions))
                 require(fits, f"No decision in {self.review.path} matches a row. Is it another table's?")
@@ -126,20 +132,16 @@ class TableData(RetrievalData):
                 self._rows |= self._cut_val(self._rows["train"], self.val_share)
         return self._rows[split]
 
-    def _cut_val(self, rows: list[Row], share: float) -> dict[str, list[Row]]:
-        parts: dict[str, list[Row]] = {"train": [], "val": []}
-        for row, split in zip(
-            rows, cut_val(rows, self.identifier(rows), self.split_seed, share), strict=True
-        ):
-            parts[split].append(row)
-        if len(parts["val"]) < LEAST_CLUSTERS or len(parts["train"]) < len(parts["val"]):
+    def _cut_val(self, rows: Rows, share: float) -> dict[str, Rows]:
+        chosen = cut_val(rows, self.identifier(rows), self.split_seed, share)
+        if not LEAST_CLUSTERS <= chosen.sum() <= len(rows) / 2:
             return {}
-        self._note(f"There were no val rows, so {len(parts['val']):,} training rows are set aside as val.")
-        self._cut = [row.number for row in parts["val"]]
-        return parts
+        self._note(f"There were no val rows, so {chosen.sum():,} training rows are set aside as val.")
+        self._cut = rows.number[chosen].tolist()
+        return {"train": rows.where(~chosen), "val": rows.where(chosen)}
 
-    def identifier(self, rows: list[Row]) -> Callable[[str], str]:
-        sound = self.examine(picture for row in rows for picture in row.pictures())
+    def identifier(self, rows: Rows) -> Callable[[str], str]:
+        sound = self.examine(rows.used_addresses())
         return lambda at: sound[at].identity if at in sound else Path(at).name
 
     def sheets(self, split: str) -> list[tuple[str, Sheet]]:
@@ -153,39 +155,49 @@ class TableData(RetrievalData):
         )
         return [(split or (SPLITS[plain(x.tab)] if len(sheets) > 1 else UNSPLIT), x) for x in sheets]
 
-    def _read(self, split: str) -> list[Row]:
-        rows: list[Row] = []
-        for known, sheet in self.sheets(split):
-            wanted = self.wanted._replace(
-                optional=tuple(x for x in self.optional if not known or x != "split")
-            )
-            found = list(read_rows(sheet, wanted, self.picture_folder))
-            require(found, f"{sheet.name} has no rows. Add some, or remove it.")
-            rows += [row._replace(split=known) for row in found] if known else found
-            self._note(
-                f"{sheet.name} was read as {sheet.encoding}. If that is wrong, pass --data.encoding.",
-                sheet.encoding,
-            )
-            for role, at in wanted.places(sheet.headings, sheet.name).items():
-                guessed = role not in wanted.named and plain(sheet.headings[at]) != role
-                self._note(f"The column `{sheet.headings[at]}` is taken as the {role}.", guessed)
+    def _read(self, split: str) -> Rows:
+        rows = Rows.of(row for known, sheet in self.sheets(split) for row in self._rows_of(sheet, known))
         if self.review:
-            keys = row_keys(rows, self.identifier(rows))
-            rows = list(self.review.apply(rows, keys, self.picture_folder, self.wanted.roles))
-            require(rows, f"{self.review.path} drops every row of {sheet.name}.")
-        if self.whole_as and not rows[0].split:
-            return [row._replace(split=self.whole_as) for row in rows]
-        return rows if rows[0].split else self._split_up(rows)
+            listed = list(rows)
+            keys = row_keys(listed, self.identifier(rows))
+            rows = Rows.of(self.review.apply(listed, keys, self.picture_folder, self.wanted.roles))
+            require(rows, f"{self.review.path} drops every row of {self.tables.tables[split]}.")
+        if rows.split[0]:
+            return rows
+        if self.whole_as:
+            return replace(rows, split=np.full(len(rows), SPLIT_NAMES.tolist().index(self.whole_as)))
+        return self._split_up(rows)
+
+    def _rows_of(self, sheet: Sheet, split: str) -> Iterator[Row]:
+        wanted = self.wanted._replace(optional=tuple(x for x in self.optional if not split or x != "split"))
+        row = None
+        for row in progress(read_rows(sheet, wanted, self.picture_folder, split), "Reading", unit="rows"):
+            yield row
+        require(row, f"{sheet.name} has no rows. Add some, or remove it.")
+        advice = "If that is wrong, pass --data.encoding."
+        self._note(f"{sheet.name} was read as {sheet.encoding}. {advice}", sheet.encoding)
+        for role, at in wanted.places(sheet.headings, sheet.name).items():
+            guessed = role not in wanted.named and plain(sheet.headings[at]) != role
+            self._note(f"The column `{sheet.headings[at]}` is taken as the {role}.", guessed)
 
     def _note(self, text: str, condition: object = True) -> None:
         if condition and text not in self.notes:
             self.notes.append(text)
 
-    def _split_up(self, rows: list[Row]) -> list[Row]:
-        splits, largest = split_rows(rows, self.identifier(rows), self.split_seed)
-        self._assigned = pd.DataFrame({"row": [row.number for row in rows], "split": pd.Categorical(splits)})
-        counts = Counter(splits)
-        for name, share in SHARES.items():
+    def _split_up(self, rows: Rows) -> Rows:
+        draws, largest = draw_rows(rows, self.identifier(rows), self.split_seed)
+        rows, kept = replace(rows, split=split_of(draws)), np.ones(len(rows), bool)
+        self._assigned = pd.DataFrame(
+            {"row": rows.number, "split": pd.Categorical.from_codes(rows.split, pd.Index(SPLIT_NAMES))}
+        )
+        counts = dict(zip(SPLIT_NAMES, np.bincount(rows.split, minlength=4).tolist(), strict=True))
+        for code, (name, share) in enumerate(SHARES.items(), 1):
+            if name != "train" and self.most_evaluated and counts[name] > self.most_evaluated:
+                own = rows.split == code
+                kept[own] = (
+                    draws[own] <= np.partition(draws[own], self.most_evaluated)[self.most_evaluated - 1]
+                )
+                self._note(f"Of the {counts[name]:,} {name} rows, {kept[own].sum():,} are evaluated.")
             cause = (
                 f"{largest:,} rows are linked by groups and pictures"
                 if largest > len(rows) / 50
@@ -196,23 +208,24 @@ class TableData(RetrievalData):
                 "To choose the splits, add a `split` column.",
                 counts[name] < share * len(rows) / 4,
             )
-        return [Row(*row[:-2], split, row.by) for row, split in zip(rows, splits, strict=True)]
+        return rows.where(kept)
 
     def read_train(self) -> Iterable[Sample]:
         rows = self.rows("train")
         require(rows or self._assigned is None, f"No row fell in train. {' '.join(self.notes[-3:])}")
         return self.samples_of(rows)
 
-    def samples_of(self, rows: list[Row]) -> Iterable[Sample]:
+    def samples_of(self, rows: Rows) -> Iterable[Sample]:
+        """Those of :meth:`sample`. A task can make them all at once instead."""
         return map(self.sample, rows)
 
-    def take_as_samples(self, rows: list[Row]) -> None:
+    def take_as_samples(self, rows: Rows) -> None:
         """In place of :meth:`setup`, to look at rows of any split."""
         require(rows, self.missing("There are no rows"))
         self._check(Samples.of(self.samples_of(rows)), [])
 
     def read_split(self, name: str) -> Split | None:
-        if not (rows := self.rows(name)):
+        if not (rows := list(self.rows(name))):
             return None
         more = self.tables.gallery(name, self.picture_folder)
         files = [*(picture for row in rows for picture in row.pictures()), *more]
@@ -246,7 +259,7 @@ class TableData(RetrievalData):
     def _identities(self, split: str) -> set[str]:
         if self._assigned is not None and not self._cut:  # splitting kept them apart
             return set()
-        files = [picture for row in self.rows(split) for picture in row.pictures()]
+        files = self.rows(split).used_addresses()
         sound = self.examine(files)
         return {sound[at].identity for at in files if at in sound}
 

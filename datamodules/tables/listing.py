@@ -10,11 +10,13 @@ import pandas as pd
 from eigenlens.core.errors import require
 from eigenlens.core.outputs import replacing
 from eigenlens.datamodules.tables.base import TableData
+from eigenlens.datamodules.tables.rows import Rows
 from eigenlens.datamodules.tables.splitting import SHARES
 from eigenlens.sheets import cleaning
 from eigenlens.sheets.formats import Sheet
 from eigenlens.sheets.review import row_keys
 from eigenlens.sheets.rows import Row, own_cells
+from eigenlens.sheets.shards import Shards
 from eigenlens.sheets.sources import UNSPLIT
 
 
@@ -33,16 +35,16 @@ class Listing:
     """
 
     def __init__(self, data: TableData, train_only: bool = False) -> None:
-        self.data = data
+        self.data, data.most_evaluated = data, None
         rows = [row for split in SHARES for row in data.rows(split)]
         self._in_one = [known for name in data.tables.tables for known, _ in data.sheets(name)] == [UNSPLIT]
         self.rows = sorted(rows, key=lambda row: row.number) if self._in_one else rows
         unsplit = [row._replace(split=UNSPLIT) for row in self.rows] if data.was_split else self.rows
-        self.keys = row_keys(unsplit, data.identifier(rows))
+        self.keys = row_keys(unsplit, data.identifier(Rows.of(rows)))
         only = "train" if train_only and "train" in data.tables.tables else None
         self.listed = [at for at, row in enumerate(self.rows) if only in (None, row.split)]
         complete = [at for at in self.listed if self.rows[at].image or self.rows[at].target]
-        data.take_as_samples([self.rows[at] for at in complete])
+        data.take_as_samples(Rows.of(self.rows[at] for at in complete))
         self.judged = [at for at in complete if data.unreadable.keys().isdisjoint(self.rows[at].pictures())]
 
     def frame(self) -> pd.DataFrame:
@@ -62,25 +64,30 @@ class Listing:
     def cleaned(self, rows: Collection[Row], folder: Path, overwrite: bool) -> Any:
         """Write copies of the tables that hold only ``rows``, and return what ``fit`` takes for them.
 
-        Tables in memory are not written, but come back as DataFrames.
+        Tables in memory are not written, but come back as DataFrames. Shards get a list of their
+        rows, which points into them.
         """
         data, tables = self.data, self.data.tables
         sheets = {
             name: [self._changed(known, x, rows) for known, x in data.sheets(name)] for name in tables.tables
         }
-        if not all(isinstance(table, str | Path) for table in tables.tables.values()):
+        if not all(isinstance(table, str | Path | Shards) for table in tables.tables.values()):
             frames = {name: cleaning.as_frame(own[0]) for name, own in sheets.items()}
             return frames.get(UNSPLIT, frames)
-        paths = {name: folder / cleaning.copy_name(Path(table)) for name, table in tables.tables.items()}
+        sources = {
+            name: Path(f"{name or 'rows'}.jsonl" if isinstance(table, Shards) else table)
+            for name, table in tables.tables.items()
+        }
+        paths = {name: folder / cleaning.copy_name(source) for name, source in sources.items()}
         galleries = {folder / path.name: path for path in tables.galleries.values()}
-        originals = {Path(table).resolve() for table in tables.tables.values()}
+        originals = {source.resolve() for source in sources.values()}
         require(
             originals.isdisjoint(path.resolve() for path in paths.values()),
             f"{folder} holds the table itself. Choose another --out.",
         )
         with replacing([*paths.values(), *galleries], overwrite):
             for name, path in paths.items():
-                cleaning.write_copy(sheets[name], Path(tables.tables[name]), path)
+                cleaning.write_copy(sheets[name], sources[name], path, data.picture_folder)
             for path, source in galleries.items():
                 shutil.copyfile(source, path)
         return paths.get(UNSPLIT, folder)

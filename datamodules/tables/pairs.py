@@ -1,10 +1,12 @@
 """Image-text retrieval on the user's own tables."""
 
 from eigenlens.core.records import Item, Question, Sample, Task
+from eigenlens.core.samples import Samples
 from eigenlens.datamodules.noise import PAIR
 from eigenlens.datamodules.pairs import KS, rsum
 from eigenlens.datamodules.tables.base import UNSEEN, TableData
 from eigenlens.datamodules.tables.questions import first_rows, photo_to_photo, right_answers
+from eigenlens.datamodules.tables.rows import Rows
 from eigenlens.sheets.rows import Row
 
 
@@ -20,6 +22,9 @@ class Pairs(TableData):
 
     def sample(self, row: Row) -> Sample:
         return Sample(Item(text=row.text), Item(row.image), row.number, group=row.group)
+
+    def samples_of(self, rows: Rows) -> Samples:
+        return rows.as_samples("image", grouped=True)
 
     def tasks(self, samples: list[Sample], more: list[Item], prefix: str) -> list[Task]:
         photos = right_answers(samples, by_group=True)

@@ -11,6 +11,7 @@ from eigenlens.datamodules.loading.sketching import views
 from eigenlens.datamodules.sketches import KS, SketchData
 from eigenlens.datamodules.tables.base import TableData
 from eigenlens.datamodules.tables.questions import photo_to_photo, right_answers
+from eigenlens.datamodules.tables.rows import Rows
 from eigenlens.sheets.rows import Row
 
 
@@ -40,7 +41,7 @@ class Sketches(TableData, SketchData):
         query = Item(text=row.text, sketch=Sketch(row.sketch) if row.sketch else None)
         return Sample(query, Item(row.image), row.number, labels, group=row.group)
 
-    def samples_of(self, rows: list[Row]) -> Iterable[Sample]:
+    def samples_of(self, rows: Rows) -> Iterable[Sample]:
         return self.with_sketches(list(super().samples_of(rows)))
 
     def read_split(self, name: str) -> Split | None:

@@ -5,9 +5,11 @@ from typing import Any
 
 from eigenlens.core.errors import require
 from eigenlens.core.records import Item, Question, Sample, Split, Task
+from eigenlens.core.samples import Samples
 from eigenlens.datamodules.noise import TRIPLET
 from eigenlens.datamodules.tables.base import TableData
 from eigenlens.datamodules.tables.questions import right_answers
+from eigenlens.datamodules.tables.rows import Rows
 from eigenlens.sheets.rows import Row
 
 
@@ -24,8 +26,11 @@ class Triplets(TableData):
     def sample(self, row: Row) -> Sample:
         return Sample(Item(row.reference, row.text), Item(row.target or None), row.number)
 
+    def samples_of(self, rows: Rows) -> Samples:
+        return rows.as_samples("target", grouped=False)
+
     def _require_targets(self, split: str) -> None:
-        bare = [row.number for row in self.rows(split) if not row.target]
+        bare = self.rows(split).number[self.rows(split).role("target") < 0].tolist()
         require(
             not bare or (split != "train" and len(bare) == len(self.rows(split))),
             f"The {split} table, row {bare[:1] and bare[0]}: `target` is empty. Name an image.",

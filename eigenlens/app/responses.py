@@ -1,7 +1,6 @@
 """Pages, pictures and JSON, as the app answers with them."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from fastapi import HTTPException, Request, Response
@@ -9,6 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from eigenlens.core.files import printable
 from eigenlens.core.images import fault, open_image
+from eigenlens.core.pictures import exists
 from eigenlens.reports.pages import small_jpeg, templates
 
 SIDE = 384
@@ -32,6 +32,6 @@ def refusal(request: Request, status: int, message: str) -> Response:
 
 def picture(path: str) -> Response:
     """Drawn anew and small, so that no file's own bytes or metadata leave the machine."""
-    if not Path(path).is_file() or fault(path):
+    if not exists(path) or fault(path):
         raise HTTPException(404, "That picture is gone.")
     return Response(small_jpeg(open_image(path, SIDE), SIDE), media_type="image/jpeg")

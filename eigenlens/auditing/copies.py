@@ -24,7 +24,7 @@ def same_to_the_eye(pictures: Sequence[str]) -> np.ndarray:
 
     A backbone's features would not do: they are made to ignore small changes, such as another colour of lace.
     """
-    cache = FeatureCache(f"thumbnails-{SIDE}", scale=8)
+    cache = FeatureCache(f"thumbnails-{SIDE}", scale=8, label="thumbnails for the audit")
     cache.fill(
         ((identity(x), x) for x in pictures),
         lambda some: in_threads(_thumbnail, some),

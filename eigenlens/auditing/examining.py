@@ -17,7 +17,7 @@ from eigenlens.core.errors import require
 from eigenlens.core.records import Item
 from eigenlens.datamodules import RetrievalData
 from eigenlens.datamodules.noise import Part
-from eigenlens.models import Retriever
+from eigenlens.models import Replicas
 
 DOUBTFUL = 0.2
 """From this probability a row gets suggestions, and is offered for review."""
@@ -39,7 +39,7 @@ class Examination:
     """What is known of each of the data's samples.
 
     Args:
-        model: Its backbone has not trained on them.
+        models: Their backbone has not trained on them.
         data: Set up.
         splits: Each sample's split.
 
@@ -50,13 +50,13 @@ class Examination:
         findings: Everything else.
     """
 
-    def __init__(self, model: Retriever, data: RetrievalData, splits: pd.Series) -> None:
+    def __init__(self, models: Replicas, data: RetrievalData, splits: pd.Series) -> None:
         self.samples, self.parts, self._splits = data.samples, all_parts(data.parts), splits.to_numpy()
         require(
             all(Part(side).values(self.samples).any() for side in ("query", "target")),
             "An audit compares rows with each other, so it needs two with different queries and targets.",
         )
-        self.verdicts = verdicts = Verdicts(model, self.samples, data.parts, data.cache)
+        self.verdicts = verdicts = Verdicts(models, self.samples, data.parts, data.cache)
         self._log_odds = verdicts.log_odds(np.arange(len(self.samples)), data.cache)
         self.suspicion = logsumexp(self._log_odds, axis=1).astype(float)
         self.fields = np.array(verdicts.names, object)[self._log_odds.argmax(axis=1)]

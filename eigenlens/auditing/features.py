@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from eigenlens.core.errors import require
-from eigenlens.core.samples import Samples, number_rows
+from eigenlens.core.samples import Samples, first_rows, number_rows
 from eigenlens.datamodules.noise import Part
-from eigenlens.models import Retriever
+from eigenlens.models import Replicas
 
 BUNDLE = 16
 
@@ -41,9 +41,13 @@ def bundles(owners: np.ndarray) -> np.ndarray:
 
     A bundle is held out or sampled whole. A large owner, such as a class, is on both sides.
     """
-    rank = pd.Series(owners).groupby(owners).cumcount().to_numpy()
-    numbers = number_rows(np.stack([owners, rank // BUNDLE], axis=1))
-    return np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
+    order, sizes = owners.argsort(kind="stable"), np.bincount(owners)
+    rank = np.empty(len(owners), np.int32)
+    rank[order] = np.arange(len(owners), dtype=np.int32) - (sizes.cumsum() - sizes).astype(np.int32).repeat(
+        sizes
+    )
+    numbers = number_rows([owners, rank // BUNDLE])
+    return np.random.default_rng(0).permutation(np.arange(numbers.max() + 1, dtype=np.int32))[numbers]
 
 
 class FeatureReader:
@@ -54,12 +58,13 @@ class FeatureReader:
         twins: (N,) the first row of the same subset that has all the same parts.
     """
 
-    def __init__(self, model: Retriever, samples: Samples, parts: Mapping[str, Part]) -> None:
-        self.model, self.samples, self.parts = model, samples, list(all_parts(parts).values())
+    def __init__(self, models: Replicas, samples: Samples, parts: Mapping[str, Part]) -> None:
+        self.models, self.samples, self.parts = models, samples, list(all_parts(parts).values())
         self.values = np.stack([part.values(samples) for part in self.parts], axis=1)
-        _, first, places = np.unique(number_rows(np.column_stack([samples.subset, self.values])), True, True)
-        self.twins, self._owners = first[places], samples.owners()
-        self.bundles = bundles(number_rows(np.column_stack([samples.subset, self._owners])[first]))[places]
+        places = number_rows([samples.subset, *self.values.T])
+        first, self._owners = first_rows(places), samples.owners()
+        self.twins = first[places]
+        self.bundles = bundles(number_rows([samples.subset[first], self._owners[first]]))[places]
         self._kept = [(pd.Index([]), torch.empty(0))] * len(self.parts)
 
     def read(self, rows: np.ndarray, cache: bool = False, keep: bool = False) -> Features:
@@ -81,9 +86,6 @@ class FeatureReader:
     def _encode(self, part: Part, rows: np.ndarray, cache: bool) -> Tensor:
         if not len(rows):
             return torch.empty(0)
-        items = self.samples.items(part.side, rows)
-        if cache:
-            self.model.fill_cache(part.side, items.copy)
-        vectors = self.model.features(part.side, items, part.field)
+        vectors = self.models.features(part.side, self.samples.items(part.side, rows), part.field, cache)
         require(vectors.isfinite().all(), "The backbone's features are not finite, so no row can be judged.")
         return vectors

@@ -10,7 +10,7 @@ from eigenlens.auditing.features import FeatureReader, all_parts
 from eigenlens.auditing.judge import Judge
 from eigenlens.core.samples import Samples
 from eigenlens.datamodules.noise import Part
-from eigenlens.models import Retriever
+from eigenlens.models import Replicas
 
 SAMPLE = 100_000
 """Above this many rows, the judge is fitted on a sample, and scores the others when they are asked for."""
@@ -21,7 +21,7 @@ class Verdicts:
     """Each sample's probability of being wrong. Each subset has a judge of its own.
 
     Args:
-        model: Its backbone must not have trained on the samples, and must stay as it is.
+        models: Their backbone must not have trained on the samples, and must stay as it is.
         samples: The rows. Those that repeat another get its verdict, and are no witnesses for it.
         parts: What can be wrong.
         cache: Keep the frozen features on disk.
@@ -34,15 +34,15 @@ class Verdicts:
 
     def __init__(
         self,
-        model: Retriever,
+        models: Replicas,
         samples: Samples,
         parts: Mapping[str, Part],
         cache: bool = True,
         sample: int | None = None,
     ) -> None:
-        self.reader, self.names = FeatureReader(model, samples, parts), list(all_parts(parts))
+        self.reader, self.names = FeatureReader(models, samples, parts), list(all_parts(parts))
         self.samples, self.judges = samples, dict[int, Judge]()
-        distinct = np.unique(self.reader.twins)
+        distinct = np.flatnonzero(self.reader.twins == np.arange(len(samples))).astype(np.int32)
         self._by_bundle = distinct[self.reader.bundles[distinct].argsort(kind="stable")]
         self._bundles = self.reader.bundles[self._by_bundle]
         self._log_odds = np.full((len(samples), len(self.names)), np.nan, np.float32)
@@ -58,7 +58,7 @@ class Verdicts:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the model is no longer needed."""
+        """Whether the models are no longer needed."""
         waiting = np.isnan(self._log_odds[self._by_bundle, 0])
         return not np.isin(self.samples.subset[self._by_bundle[waiting]], list(self.judges)).any()
 

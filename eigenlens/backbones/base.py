@@ -62,6 +62,12 @@ class Backbone(Configurable, nn.Module, ABC):
         self.width, self.temperature, self.has_tokens = width, temperature, has_tokens
 
     @property
+    def title(self) -> str:
+        """Its name, without any folders of this machine."""
+        given = (str(x) for key, x in self._arguments.items() if key in ("name", "pretrained") and x)
+        return " ".join(Path(x).name if Path(x.removeprefix("local-dir:")).exists() else x for x in given)
+
+    @property
     def image_width(self) -> int:
         """The length of the image tower's features, where they are not embeddings yet."""
         return self.width

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from eigenlens.backbones.readers import Reader
 from eigenlens.core.embeddings import Tokens
-from eigenlens.core.images import WHITE, open_image, shaped
+from eigenlens.core.images import open_image
+from eigenlens.core.imaging import WHITE, shaped
 from eigenlens.core.pictures import identity
 
 Fit = Literal["crop", "pad", "targetpad", "squash"]
@@ -58,7 +59,7 @@ class Pixels:
         return open_for(picture, max(self.width_and_height), self.decode)
 
     def shape(self) -> dict[str, Any]:
-        """The arguments of ``images.shaped``."""
+        """The arguments of ``imaging.shaped``."""
         size = dict(zip(("width", "height"), self.width_and_height, strict=True))
         return size | {"fit": self.fit, "interpolation": self.interpolation, "round_down": self.round_down}
 

@@ -64,20 +64,25 @@ class Tower(nn.Module):
         """A hash of the weights that training leaves alone."""
         return tensor_digest(weight for weight in self.parameters() if not weight.requires_grad)
 
-    def open_cache(self, device: torch.device) -> None:
-        """From now on, read what the cache has for this device and for the precision of autocast."""
+    def open_cache(self, device: torch.device, name: str = "") -> None:
+        """From now on, read what the cache has for this device and for the precision of autocast.
+
+        ``name`` is the backbone's, for the cache's listing.
+        """
         if self.settings is None:
             return
         precision = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
         fingerprint = digest(type(self).__name__, self.settings, self.frozen_digest, device.type, precision)
         if self.reader.cache is None or self.reader.cache.folder.name != fingerprint:
-            self.reader.cache = FeatureCache(fingerprint)
+            kind = str(precision or torch.float32).removeprefix("torch.")
+            label = f"{name or type(self).__name__}: {self.reader.part} features, {device.type}, {kind}"
+            self.reader.cache = FeatureCache(fingerprint, label=label)
 
-    def fill_cache(self, items: Iterable[Item], device: torch.device) -> None:
+    def fill_cache(self, items: Iterable[Item], device: torch.device, name: str = "") -> None:
         """Open the cache, and store the stem's output for those ``items`` that it lacks."""
         reader = self.reader
         values = reader.worth_caching(map(reader.value, items))
-        self.open_cache(device)
+        self.open_cache(device, name)
         if reader.cache is None:
             return
 

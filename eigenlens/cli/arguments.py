@@ -87,6 +87,11 @@ def parser() -> ArgumentParser:
 
     index.epilog = "A table takes --data.columns.image NAME, --data.images DIR and --data.encoding NAME."
 
+    for command in (audit, index):
+        command.add_argument(
+            "--trainer.devices", dest="devices", type=int, help="how many (default: every GPU)"
+        )
+
     search = with_model("search", "find the best pictures in an index")
     search.add_argument("index", metavar="INDEX")
     search.add_argument("--image", metavar="FILE")
@@ -118,4 +123,8 @@ def parser() -> ArgumentParser:
         help="by default the backbone's own",
     )
     export.add_argument("--int8", action="store_true", help="for ONNX: smaller and faster, but less exact")
+
+    cache = commands.add_parser("cache", help="show what the cache holds, or prune it", allow_abbrev=False)
+    cache.add_argument("--prune", action="store_true", help="delete what is idle. Running jobs keep theirs")
+    cache.add_argument("--days", type=float, default=30, help="idle for this long (default: %(default)s)")
     return top

@@ -82,7 +82,8 @@ def _scenes(options: Namespace) -> None:
 
 def _audit(options: Namespace) -> None:
     named = {
-        name: getattr(options, name) for name in ("out", "backbone", "config", "drop_above", "overwrite")
+        name: getattr(options, name)
+        for name in ("out", "backbone", "config", "drop_above", "overwrite", "devices")
     }
     print(
         eigenlens.audit(
@@ -95,7 +96,7 @@ def _index(options: Namespace) -> None:
     data = take_flags(options.extra, "data")[0]
     named = {
         name: getattr(options, name)
-        for name in ("run", "images", "out", "skip_unreadable", "text", "overwrite")
+        for name in ("run", "images", "out", "skip_unreadable", "text", "overwrite", "devices")
     }
     named |= {"folder": data.pop("images", None), "encoding": data.pop("encoding", None)}
     if odd := [name for name in data if not name.startswith("columns.")]:
@@ -149,6 +150,14 @@ def _export(options: Namespace) -> None:
     print("\n".join(f"Wrote {path}" for path in written))
 
 
+def _cache(options: Namespace) -> None:
+    from eigenlens.workflows.caches import as_text, survey_cache
+
+    _refuse_extra(options)
+    kept, pruned = survey_cache(options.days if options.prune else None)
+    print(as_text(kept, pruned if options.prune else None))
+
+
 COMMANDS = {
     "table": _table,
     "compare": _compare,
@@ -157,5 +166,6 @@ COMMANDS = {
     "index": _index,
     "search": _search,
     "serve": _serve,
+    "cache": _cache,
     "export": _export,
 }

@@ -14,7 +14,9 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.files import atomic_write, bytes_digest, cache_folder
+from eigenlens.core.files import atomic_write, bytes_digest
+from eigenlens.core.leases import lease
+from eigenlens.core.places import LABEL, cache_folder
 from eigenlens.core.progress import progress
 
 FORMAT = 2
@@ -43,17 +45,19 @@ class FeatureCache:
     Args:
         fingerprint: Everything besides the input that decides a feature's value.
         scale: Batches and shards are this many times the usual size, for features that are cheap.
+        label: What ``eigenlens cache`` calls it.
     """
 
-    def __init__(self, fingerprint: str, scale: int = 1) -> None:
-        self.__setstate__((cache_folder() / f"features-{FORMAT}" / fingerprint, scale))
+    def __init__(self, fingerprint: str, scale: int = 1, label: str = "") -> None:
+        self.__setstate__((cache_folder() / f"features-{FORMAT}" / fingerprint, scale, label))
 
-    def __getstate__(self) -> tuple[Path, int]:
+    def __getstate__(self) -> tuple[Path, int, str]:
         """A worker process maps the shards again instead of receiving a copy of them."""
-        return self.folder, self.scale
+        return self.folder, self.scale, self.label
 
-    def __setstate__(self, state: tuple[Path, int]) -> None:
-        self.folder, self.scale = state
+    def __setstate__(self, state: tuple[Path, int, str]) -> None:
+        self.folder, self.scale, self.label = state
+        lease(self.folder.parent.parent, self.folder)
         self._opened: set[Path] = set()
         self._shards: list[_Shard] = []
         self._keys, self._places = np.empty(0, "S16"), np.empty((0, 2), np.int32)
@@ -110,6 +114,8 @@ class FeatureCache:
         path = self.folder / f"{bytes_digest(keys)}.arrow"
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            if self.label and not (self.folder / LABEL).exists():
+                (self.folder / LABEL).write_text(self.label)
             lock = FileLock(path.with_suffix(".lock"), timeout=wait).acquire()
         except Timeout:
             return False

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import platformdirs
 import safetensors.torch
 import torch
 import xxhash
@@ -17,10 +16,6 @@ import xxhash
 from eigenlens.core.errors import InputError, require
 
 File = str | Path
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("EIGENLENS_CACHE") or platformdirs.user_cache_dir("eigenlens"))
 
 
 @contextmanager

@@ -11,12 +11,23 @@ DTYPES = {"32-true": torch.float32, "16-mixed": torch.float16, "bf16-mixed": tor
 _SHORT = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 
 
+def precise(tensor: torch.Tensor) -> torch.Tensor:
+    """In float64. Apple's GPUs have none, so from there it moves to the CPU."""
+    return (tensor.cpu() if tensor.device.type == "mps" else tensor).double()
+
+
+def _best_accelerator() -> str:
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
 def choose_precision(asked: object = None, accelerator: object = "auto") -> str:
     """By default, mixed precision where the hardware has instructions for it; elsewhere it is slower."""
     if asked is not None:
         precision = _SHORT.get(str(asked), str(asked))
         require(precision in DTYPES, f"trainer.precision must be one of {', '.join(DTYPES)}, not {asked}.")
         return precision
+    if accelerator == "mps":
+        return "32-true"
     if accelerator != "cpu" and torch.cuda.is_available():
         return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
     return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
@@ -25,9 +36,11 @@ def choose_precision(asked: object = None, accelerator: object = "auto") -> str:
 def choose_device(asked: str | torch.device | None = None) -> torch.device:
     """A device as torch names it, or an accelerator as Lightning does. By default a GPU, if there is one."""
     if asked in (None, "auto"):
-        asked = "cuda" if torch.cuda.is_available() else "cpu"
+        asked = _best_accelerator()
+    if asked == "gpu":
+        asked = "mps" if _best_accelerator() == "mps" else "cuda"
     try:
-        device = torch.device("cuda" if asked == "gpu" else str(asked))
+        device = torch.device(str(asked))
     except RuntimeError as error:
         raise InputError(f"There is no device {asked}. Name cpu, cuda or another of torch's.") from error
     require(device.type != "cuda" or torch.cuda.is_available(), "torch finds no GPU that it can use.")

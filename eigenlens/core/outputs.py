@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from eigenlens.core.errors import first_few, require
-from eigenlens.core.files import cache_folder, file_digest
+from eigenlens.core.files import file_digest
+from eigenlens.core.places import cache_folder
 
 
 def require_replaceable(paths: Sequence[Path], overwrite: bool = False) -> None:

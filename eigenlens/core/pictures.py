@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from eigenlens.core import containers
 from eigenlens.core.cache import FeatureCache
 from eigenlens.core.errors import first_few, require
 from eigenlens.core.files import bytes_digest, file_digest
@@ -31,7 +32,7 @@ _UNSOUND = "0" * 32
 
 
 class Picture(str):
-    """The address of a picture, which is a file's path unless the bytes are held in ``content``.
+    """An address: a file's path, a place in a container, or a name for the bytes in ``content``.
 
     It is that address as a string too, so a plain path can stand wherever a picture is expected.
     """
@@ -49,7 +50,13 @@ class Picture(str):
 
 
 def identity(picture: str) -> str:
-    return picture.identity if isinstance(picture, Picture) else file_digest(picture)
+    if isinstance(picture, Picture):
+        return picture.identity
+    return file_digest(picture) if (held := containers.content(picture)) is None else bytes_digest([held])
+
+
+def exists(picture: str) -> bool:
+    return Path(containers.file_of(picture)).is_file()
 
 
 def in_memory(source: bytes | Image.Image) -> Picture:
@@ -117,10 +124,10 @@ def _examine(address: str) -> Picture:
     if content is None:
         require("://" not in address[:10], "a URL, but pictures must be files. Download them first")
         try:
-            status = Path(address).stat()
+            status = Path(containers.file_of(address)).stat()
             require(stat.S_ISREG(status.st_mode), "not a file")
             require(status.st_size, "empty")
-            picture = Picture(address, file_digest(address))
+            picture = Picture(address, identity(str(address)))
         except OSError as error:
             raise ValueError("missing" if isinstance(error, FileNotFoundError) else error.strerror) from error
     else:
@@ -132,12 +139,13 @@ def _examine(address: str) -> Picture:
 def _status(path: str) -> str | None:
     """Changes whenever the file's bytes do, but not when its folder moves. None if it cannot be relied on."""
     try:
-        found = os.stat(path)  # noqa: PTH116
+        found = os.stat(file := containers.file_of(path))  # noqa: PTH116
     except (OSError, ValueError):
         return None
     if time.time() - max(found.st_ctime, found.st_mtime) < SETTLED_SECONDS or not found.st_ino:
         return None
-    return f"{found.st_dev}|{found.st_ino}|{found.st_size}|{found.st_mtime_ns}|{found.st_ctime_ns}"
+    times = f"{found.st_mtime_ns}|{found.st_ctime_ns}"
+    return f"{found.st_dev}|{found.st_ino}|{found.st_size}|{times}{path.removeprefix(file)}"
 
 
 def _remembered(paths: list[str], kind: str, compute: Callable[[str], str]) -> dict[str, str]:
@@ -157,7 +165,7 @@ def _remembered(paths: list[str], kind: str, compute: Callable[[str], str]) -> d
     statuses = {path: status for path in paths if (status := _status(path))}
     if not statuses or (kind == "pictures" and len(paths) == 1):  # a lone query should not litter the cache
         return {}
-    store = FeatureCache(f"identities-of-{kind}", scale=8)
+    store = FeatureCache(f"identities-of-{kind}", scale=8, label=f"hashes of {kind}")
     store.fill(((status, path) for path, status in statuses.items()), encode, "Checking", kind)
     places = store.find(statuses.values())
     stored = [path for path, place in zip(statuses, places, strict=True) if place >= 0]

@@ -4,6 +4,7 @@ import os
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ _PICTURES = COLUMNS["image"] + COLUMNS["sketch"][:1]
 _BLOCK = 4096
 
 
-class _Pool(dict[Any, int]):
+class Pool(dict[Any, int]):
     """Numbers the values that it is asked for."""
 
     def __missing__(self, value: Any) -> int:
@@ -51,7 +52,9 @@ class Samples(Sequence[Sample]):
 
     @classmethod
     def of(cls, samples: Iterable[Sample]) -> Self:
-        texts, pictures, files = _Pool({"": 0}), _Pool(), _Pool()
+        if isinstance(samples, cls):
+            return samples
+        texts, pictures, files = Pool({"": 0}), Pool(), Pool()
 
         def codes(item: Item) -> tuple[int, ...]:
             image, text, regions, sketch = item
@@ -78,6 +81,29 @@ class Samples(Sequence[Sample]):
             _picture_table(list(pictures)),
             list(files),
         )
+
+    @classmethod
+    def of_columns(
+        cls,
+        row: np.ndarray,
+        reference: np.ndarray,
+        text: pa.ChunkedArray,
+        target: np.ndarray,
+        group: pa.ChunkedArray | None,
+        addresses: list[str],
+    ) -> Self:
+        """Pairs or triplets, with no work for each row. Pictures are places in ``addresses``, or -1."""
+        count = len(row)
+        columns = [pa.array([""]), *text.chunks, *(group.chunks if group else ())]
+        pooled = pa.chunked_array(columns).dictionary_encode()
+        codes = np.concatenate([chunk.indices.to_numpy() for chunk in pooled.chunks])[1:]
+        query, answer = np.full((2, count, 6), -1, np.int32)
+        query[:, 0], query[:, 1], answer[:, 0] = reference, codes[:count], target
+        empty = pa.LargeListArray.from_arrays(np.zeros(count + 1, np.int64), np.empty(0, np.int32))
+        none = np.zeros(count, np.int32)
+        texts = pooled.chunks[-1].dictionary.cast(pa.large_string())
+        groups = codes[count:].copy() if group else none
+        return cls(query, answer, row, none, groups, empty, empty, texts, _picture_table(addresses), [])
 
     def __len__(self) -> int:
         return len(self.row)
@@ -116,7 +142,7 @@ class Samples(Sequence[Sample]):
     def distinct(self, side: Side) -> Iterator[Item]:
         """Each query once, or each target and hard negative."""
         codes = self.query if side == "query" else np.concatenate([self.target, self._negative_codes()])
-        codes = codes[np.sort(np.unique(number_rows(codes), return_index=True)[1])]
+        codes = codes[np.sort(first_rows(number_rows(codes.T)))]
         for start in range(0, len(codes), _BLOCK):
             yield from self._items(codes[start : start + _BLOCK])
 
@@ -125,13 +151,12 @@ class Samples(Sequence[Sample]):
         identities, addresses = self.pictures["identity"].cast(pa.large_binary()), self.pictures["address"]
         known = pc.if_else(pc.equal(pc.binary_length(identities), 0), addresses, identities)
         first = np.append(known.dictionary_encode().indices.to_numpy(), -1)
-        codes = getattr(self, side).copy()
-        codes[:, _PICTURES] = first[codes[:, _PICTURES]]
-        return number_rows(codes[:, COLUMNS[field]])
+        codes = getattr(self, side)
+        return number_rows(first[codes[:, at]] if at in _PICTURES else codes[:, at] for at in COLUMNS[field])
 
     def owners(self) -> np.ndarray:
         """A number for each row, equal where the targets are one picture, or of one group."""
-        return number_rows(np.stack([self.group, np.where(self.group, 0, self.contents("target"))], axis=1))
+        return number_rows([self.group, np.where(self.group, 0, self.contents("target"))])
 
     def siblings(self) -> np.ndarray:
         """For each row, whether its group has a target with another picture."""
@@ -140,6 +165,8 @@ class Samples(Sequence[Sample]):
 
     def where(self, kept: np.ndarray) -> Self:
         """The rows at which ``kept`` is true."""
+        if kept.all():
+            return self
         fixed = {name: getattr(self, name)[kept] for name in ("query", "target", "row", "subset", "group")}
         return replace(self, **fixed, labels=self.labels.filter(kept), negatives=self.negatives.filter(kept))
 
@@ -153,6 +180,8 @@ class Samples(Sequence[Sample]):
 
     def uses(self, pictures: np.ndarray) -> np.ndarray:
         """For each row, whether it has any of the pictures at these places in :meth:`addresses`."""
+        if not len(pictures):
+            return np.zeros(len(self), bool)
         own = np.hstack([self.query[:, _PICTURES], self.target[:, _PICTURES]])
         found = np.asarray(np.isin(own, pictures).any(axis=1))
         owners = self.negatives.value_parent_indices().to_numpy()[::6]
@@ -169,7 +198,7 @@ class Samples(Sequence[Sample]):
         ]
         files = [file_identity(path).encode() for path in self.region_files]
         return bytes_digest(
-            [*(np.ascontiguousarray(x).ravel() for x in arrays), *filter(None, texts), *files]
+            chain((np.ascontiguousarray(x).ravel() for x in arrays), filter(None, texts), files)
         )
 
     def _negative_codes(self) -> np.ndarray:
@@ -208,13 +237,35 @@ class Samples(Sequence[Sample]):
         ]
 
 
-def number_rows(codes: np.ndarray) -> np.ndarray:
-    """One integer for each row of an integer array, equal where the rows are."""
-    numbers = np.zeros(len(codes), np.int64)
-    for column in codes.T:
-        if len(column) and column.min() != column.max():
-            numbers = np.unique(numbers << 32 | (column + 1), return_inverse=True)[1]
+def number_rows(columns: Iterable[np.ndarray]) -> np.ndarray:
+    """The rank from 0 of each row of some integer columns. Equal rows share theirs."""
+    numbers = None
+    for column in columns:
+        if numbers is None:
+            numbers = np.zeros(len(column), np.int32)
+        if len(column) and (span := int(column.max()) - int(column.min()) + 1) > 1:
+            numbers = _ranks(numbers.astype(np.int64) * span + (column - column.min()))
+    assert numbers is not None
     return numbers
+
+
+def _ranks(keys: np.ndarray) -> np.ndarray:
+    """What ``np.unique`` gives as the inverse, in a fraction of its memory."""
+    if keys.max() < 4 * len(keys):
+        present = np.zeros(keys.max() + 1, bool)
+        present[keys] = True
+        return present.cumsum(dtype=np.int32)[keys] - 1
+    order, ranks = keys.argsort(), np.empty(len(keys), np.int32)
+    keys = keys[order]
+    ranks[order[0]], ranks[order[1:]] = 0, (keys[1:] != keys[:-1]).cumsum(dtype=np.int32)
+    return ranks
+
+
+def first_rows(numbers: np.ndarray) -> np.ndarray:
+    """Where each of :func:`number_rows`'s numbers first stands."""
+    first = np.full(numbers.max(initial=-1) + 1, len(numbers), np.int32)
+    np.minimum.at(first, numbers, np.arange(len(numbers), dtype=np.int32))
+    return first
 
 
 def _picture_table(pictures: list[str]) -> pa.RecordBatch:

@@ -9,7 +9,8 @@ import torch
 from PIL import Image, ImageDraw
 
 from eigenlens.core.cache import FeatureCache
-from eigenlens.core.images import PAPER, WHITE, has_ink, open_image, open_sketch
+from eigenlens.core.images import open_image, open_sketch
+from eigenlens.core.imaging import PAPER, WHITE, has_ink
 from eigenlens.core.pictures import identity
 from eigenlens.core.records import Sketch
 
@@ -24,7 +25,7 @@ class Sketchbook:
     """Draws sketches. Each is square: a wide one is padded, never cropped."""
 
     def __init__(self) -> None:
-        self._strokes = FeatureCache(f"strokes-{TRACING}")
+        self._strokes = FeatureCache(f"strokes-{TRACING}", label="traced sketches")
 
     def trace_ahead(self, photos: Collection[str]) -> None:
         """Keep the photos' strokes on disk, since every variant of a sketch starts from them."""

@@ -38,10 +38,12 @@ def embed_split(
         embedded = _embed_shared(model, side, items, batch_size, process)
         return Embedded(embedded, {item: rows[key] for item, key in contents.items()})
 
+    def score(asked: Embeddings, gallery: Embeddings, reverse: bool) -> Tensor:
+        with model.inferring():
+            return model.rank_scores(asked, gallery, reverse)
+
     sides: tuple[Side, Side] = "target", "query"
-    return Ranking(
-        split, {side: embed(side) for side in sides if split.distinct[side]}, model.rank_scores, process
-    )
+    return Ranking(split, {side: embed(side) for side in sides if split.distinct[side]}, score, process)
 
 
 def _order(item: Item) -> tuple[bool, int, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import ftfy
-import images
+import imaging
 import numpy as np
 import onnxruntime
 from PIL import Image
@@ -58,7 +58,7 @@ def _run(side: str, parts: dict[str, Sequence[str]]) -> np.ndarray:
         else:
             inputs[name] = [np.asarray(_picture(path, name == "sketch")) for path in values]
         inputs[f"has_{name}"] = (
-            [images.has_ink(x) for x in inputs[name]] if name == "sketch" else list(map(bool, values))
+            [imaging.has_ink(x) for x in inputs[name]] if name == "sketch" else list(map(bool, values))
         )
     session = _session(side)
     return session.run(None, {x.name: np.array(inputs[x.name]) for x in session.get_inputs()})[0]
@@ -71,11 +71,11 @@ def _cleaned(text: str) -> str:
 
 def _picture(path: str, is_sketch: bool) -> Image.Image:
     if path and is_sketch:
-        return images.shaped(images.open_sketch(path), **SETTINGS["shape"] | {"fit": "pad"})
+        return imaging.shaped(imaging.open_sketch(path), **SETTINGS["shape"] | {"fit": "pad"})
     image = (
-        images.open_image(path, SETTINGS["least_side"]) if path else Image.new("RGB", (1, 1), images.WHITE)
+        imaging.open_image(path, SETTINGS["least_side"]) if path else Image.new("RGB", (1, 1), imaging.WHITE)
     )
-    return images.shaped(image, **SETTINGS["shape"])
+    return imaging.shaped(image, **SETTINGS["shape"])
 
 
 def main() -> None:
@@ -84,7 +84,7 @@ def main() -> None:
     for name in SETTINGS["query"]:
         parser.add_argument(f"--{name}", nargs=1)
     given = {name: value for name, value in vars(parser.parse_args()).items() if value}
-    if not (paths := images.find_images(given.pop("photos"))) or not given:
+    if not (paths := imaging.find_images(given.pop("photos"))) or not given:
         parser.error("name a folder with pictures, and give a query")
     targets = np.concatenate([encode_targets(image=paths[at : at + 32]) for at in range(0, len(paths), 32)])
     (found,) = scores(encode_queries(**given), targets)

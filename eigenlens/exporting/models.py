@@ -113,17 +113,12 @@ def _write_card(path: Path, model: Retriever, run: Path, **about: Any) -> None:
     results: dict[str, Any] = next(
         (read_json(x / "results.json") for x in homes if (x / "results.json").is_file()), {}
     )
-    settings = model.backbone.settings()["init_args"]
     card = (
         templates(autoescape=False)
         .get_template("model_card.md")
         .render(
             kind=type(model).__name__,
-            base=" ".join(
-                Path(x).name if Path(x.removeprefix("local-dir:")).exists() else x
-                for name in ("name", "pretrained")
-                if (x := settings.get(name))
-            ),
+            base=model.backbone.title,
             fields={side: list(model.towers(side)) for side in SIDES},
             protocol=results.get("protocol", {}),
             start=start_of(results) if results else "",

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from eigenlens.backbones import PictureReader
 from eigenlens.backbones.readers import LONGEST_TEXT
-from eigenlens.core import images
+from eigenlens.core import imaging
 from eigenlens.core.embeddings import Tokens
 from eigenlens.core.errors import InputError, cause_of, extra, require
 from eigenlens.core.files import write_json, write_text
@@ -85,7 +85,7 @@ def write_onnx(model: Retriever, folder: Path, probes: Probes, int8: bool) -> No
     picture = {"shape": pixels.shape(), "least_side": pixels.least_side}
     write_json(folder / "preprocessing.json", fields | text | {"longest_text": LONGEST_TEXT} | picture)
     write_text(folder / "requirements.txt", "\n".join([*REQUIREMENTS, ""]))
-    for script in (Path(__file__).with_name("encode.py"), Path(images.__file__)):
+    for script in (Path(__file__).with_name("encode.py"), Path(imaging.__file__)):
         shutil.copyfile(script, folder / script.name)
     fixed = bool((portable.tokenizer.padding or {}).get("length"))
     for side in SIDES:

@@ -6,6 +6,7 @@ from eigenlens.models.dual import DualEncoder
 from eigenlens.models.inputs import Collator
 from eigenlens.models.multimodal import MultimodalEmbedder
 from eigenlens.models.pair_graph import PairGraph
+from eigenlens.models.replicas import Replicas
 from eigenlens.models.reranker import GraphReranker
 from eigenlens.models.sketch import SketchTextRetriever
 
@@ -17,6 +18,7 @@ __all__ = [
     "MultimodalEmbedder",
     "PairGraph",
     "Parts",
+    "Replicas",
     "Retriever",
     "SketchTextRetriever",
 ]

@@ -14,6 +14,7 @@ from eigenlens.backbones import Backbone, Tower
 from eigenlens.core.embeddings import Embeddings, Tokens, to_device
 from eigenlens.core.errors import require
 from eigenlens.core.files import File, digest
+from eigenlens.core.processes import ALONE, Process
 from eigenlens.core.progress import progress
 from eigenlens.core.records import SIDES, Item, Side
 from eigenlens.core.settings import Configurable, distrusted, instantiate, overridden
@@ -69,8 +70,10 @@ class Retriever(Configurable, nn.Module, ABC):
         """The score of each query with the target in the same row."""
         return self.score(queries, targets).diagonal()
 
-    def train_scores(self, queries: Embeddings, targets: Embeddings, positive: Tensor) -> Tensor:
-        """The scores that the losses see."""
+    def train_scores(
+        self, queries: Embeddings, targets: Embeddings, positive: Tensor, process: Process = ALONE
+    ) -> Tensor:
+        """The scores that the losses see. Every process has the whole batch, and they may share the work."""
         return self.score(queries, targets)
 
     def rank_scores(self, asked: Embeddings, gallery: Embeddings, reverse: bool = False) -> Tensor:
@@ -173,13 +176,13 @@ class Retriever(Configurable, nn.Module, ABC):
         """Store the frozen features of some items, and read them from the cache from now on."""
         with self.autocast():
             for tower in self.towers(side).values():
-                tower.fill_cache(items(), self.device)
+                tower.fill_cache(items(), self.device, self.backbone.title)
 
     def open_cache(self, side: Side) -> None:
         """Read whatever frozen features the cache has, without adding any."""
         with self.autocast():
             for tower in self.towers(side).values():
-                tower.open_cache(self.device)
+                tower.open_cache(self.device, self.backbone.title)
 
     @property
     def device(self) -> torch.device:
@@ -211,7 +214,10 @@ class Retriever(Configurable, nn.Module, ABC):
                 self.train()
 
     def train(self, mode: bool = True) -> Self:
-        """Frozen parts stay in evaluation mode, so that their output is the cached one."""
+        """Frozen parts stay in evaluation mode, so that their output is the cached one.
+
+        So does batch normalisation, or a row's embedding would depend on its chunk and its device.
+        """
         super().train(mode)
         for part in self.children() if mode else ():
             _rest_frozen(part)
@@ -253,8 +259,8 @@ class Retriever(Configurable, nn.Module, ABC):
 
 def _rest_frozen(module: nn.Module) -> None:
     trained = [parameter.requires_grad for parameter in module.parameters()]
-    if trained and not any(trained):
+    if (trained and not any(trained)) or isinstance(module, nn.modules.batchnorm._BatchNorm):
         module.eval()
-    elif not all(trained):
+    else:
         for child in module.children():
             _rest_frozen(child)

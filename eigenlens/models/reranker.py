@@ -1,6 +1,7 @@
 """A dual encoder whose best candidates are scored again by a graph for each pair."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from eigenlens.backbones import Backbone
 from eigenlens.core.embeddings import Embeddings, Tokens
 from eigenlens.core.errors import require
+from eigenlens.core.processes import ALONE, Process
 from eigenlens.models.base import Parts
 from eigenlens.models.dual import DualEncoder
 from eigenlens.models.pair_graph import REGIONS, WORDS, Nodes, PairGraph
@@ -53,11 +55,14 @@ class GraphReranker(DualEncoder):
     def _nodes(self, modality: int, tokens: Tokens) -> dict[str, Tensor]:
         return self.graph.nodes(modality, tokens.values[:, 1:], tokens.mask[:, 1:])._asdict()
 
-    def graph_terms(self, texts: Embeddings, images: Embeddings, chosen: Tensor) -> Tensor:
+    def graph_terms(
+        self, texts: Embeddings, images: Embeddings, chosen: Tensor, process: Process = ALONE
+    ) -> Tensor:
         """(texts, images): the graph's term for each chosen pair, and 0 elsewhere."""
         pairs = chosen.nonzero(as_tuple=True)
         with self.autocast():
-            scored = self.graph.score_pairs(Nodes(**texts.extras), Nodes(**images.extras), *pairs)
+            score = partial(self.graph.score_pairs, Nodes(**texts.extras), Nodes(**images.extras))
+            scored = process.shared(score, *pairs)
         return torch.zeros_like(chosen, dtype=torch.float32).index_put(pairs, scored)
 
     def score(self, queries: Embeddings, targets: Embeddings) -> Tensor:
@@ -69,17 +74,19 @@ class GraphReranker(DualEncoder):
         own = torch.eye(*cosines.shape, dtype=torch.bool, device=cosines.device)
         return (cosines + self.graph_terms(queries, targets, own)).diagonal()
 
-    def train_scores(self, queries: Embeddings, targets: Embeddings, positive: Tensor) -> Tensor:
+    def train_scores(
+        self, queries: Embeddings, targets: Embeddings, positive: Tensor, process: Process = ALONE
+    ) -> Tensor:
         """Negatives without a graph get the mean term of those with one.
 
         Leaving them at 0 would reward the graph for merely being built, which gives the answer away.
         """
-        if self.negatives is None:
-            return self.score(queries, targets)
         cosines = super().score(queries, targets)
+        if self.negatives is None:
+            return cosines + self.graph_terms(queries, targets, torch.ones_like(positive), process)
         wrong = cosines.detach().masked_fill(positive, -torch.inf)
         hard = (_best(wrong, self.negatives) | _best(wrong.T, self.negatives).T) & ~positive
-        terms = self.graph_terms(queries, targets, hard | positive)
+        terms = self.graph_terms(queries, targets, hard | positive, process)
         typical = (terms * hard).sum() / hard.sum().clamp(min=1)
         return cosines + terms.where(hard | positive, typical)
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from eigenlens.core.files import printable, write_text
 
@@ -25,5 +26,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         return "'" * bool(_FORMULA.match(cell)) + printable(cell) if isinstance(cell, str) else cell
 
     table = table.set_axis([as_text(heading) for heading in table.columns], axis=1)
-    text = table.map(as_text).to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    text = table.apply(lambda x: x if is_numeric_dtype(x) else x.map(as_text)).to_csv(
+        index=False, float_format="%.6g", lineterminator="\n"
+    )
     write_text(path, text if text.isascii() else "\ufeff" + text)

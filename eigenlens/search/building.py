@@ -11,14 +11,15 @@ from eigenlens.core import pictures
 from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.errors import first_few, require
 from eigenlens.core.files import File
-from eigenlens.core.images import find_images
+from eigenlens.core.imaging import find_images, has_images
 from eigenlens.core.pictures import Picture
 from eigenlens.core.progress import note
 from eigenlens.core.records import Item
-from eigenlens.models import Retriever
+from eigenlens.models import Replicas
 from eigenlens.search.catalogue import PLACE, TABLE, Catalogue
 from eigenlens.search.gallery import Gallery, describe
 from eigenlens.search.resuming import embed_resumably
+from eigenlens.sheets.shards import find_shards
 from eigenlens.storage import format1
 
 
@@ -45,7 +46,8 @@ class Changes(NamedTuple):
 
 def is_table(images: object) -> bool:
     if isinstance(images, File):
-        return Path(images).expanduser().is_file()
+        path = Path(images).expanduser()
+        return path.is_file() or bool(find_shards(path) and not has_images(path))
     return isinstance(images, pd.DataFrame) or hasattr(images, "features")
 
 
@@ -75,9 +77,10 @@ def find(images: File | Iterable[File], skip_unreadable: bool) -> tuple[Found, i
 
 
 def embed(
-    model: Retriever, found: Found, text: str | None, old: Gallery | None, out: Path
+    models: Replicas, found: Found, text: str | None, old: Gallery | None, out: Path
 ) -> tuple[Gallery, Changes]:
     """The gallery of ``found``, with whatever ``old`` has from elsewhere."""
+    model = models.model
     identities = {path: f"{picture.identity}|{text}" for path, picture in found.pictures.items()}
     known = {identity: row for row, identity in enumerate(_identities(old, identities, text))}
     kept = _from_elsewhere(old, found, set(identities.values())) if old else {}
@@ -85,9 +88,8 @@ def embed(
     parts, count = ([old.embeddings], len(old.paths)) if old else ([], 0)
     encoded = 0
     if new:
-        model.open_cache("target")
         items = {key: model.gallery_item(x) if text is None else Item(x, text) for key, x in new.items()}
-        fresh, encoded = embed_resumably(model, items, out)
+        fresh, encoded = embed_resumably(models, items, out)
         parts.append(fresh)
         known |= {identity: count + at for at, identity in enumerate(new)}
     rows = [*kept.values(), *(known[identity] for identity in identities.values())]
@@ -117,5 +119,5 @@ def _from_elsewhere(old: Gallery, found: Found, identities: set[str]) -> dict[st
         if path not in found.pictures
         and row not in listed
         and not (found.folder and Path(path).is_relative_to(found.folder))
-        and (identity not in identities or Path(path).exists())
+        and (identity not in identities or pictures.exists(path))
     }

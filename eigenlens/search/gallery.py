@@ -9,6 +9,7 @@ from typing import Any, Self
 from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.files import read_tensors, require_format, write_tensors
+from eigenlens.core.pictures import exists
 from eigenlens.core.settings import flatten
 from eigenlens.models import Retriever
 from eigenlens.search.catalogue import Catalogue
@@ -16,7 +17,15 @@ from eigenlens.storage import format1, read_checkpoint
 
 FORMAT = 2
 FILE = "index.pt"
-_NOT_EMBEDDING = ("name", "pretrained", "trust_remote_code", "shortlist", "negatives", "dropout")
+_NOT_EMBEDDING = (
+    "name",
+    "pretrained",
+    "trust_remote_code",
+    "shortlist",
+    "negatives",
+    "dropout",
+    "gradient_checkpointing",
+)
 
 
 def describe(model: Retriever) -> dict[str, Any]:
@@ -81,7 +90,7 @@ class Gallery:
             beside = os.path.normpath(now / os.path.relpath(parent, then))
             places[parent] = (
                 beside
-                if Path(beside, Path(path).name).exists()
+                if exists(str(Path(beside, Path(path).name)))
                 or (Path(beside).is_dir() and not Path(parent).is_dir())
                 else parent
             )
@@ -103,7 +112,7 @@ class Gallery:
         """The same pictures, after :attr:`root` or a folder above it has become ``folder``."""
         root = Path(self.root)
         for old in (root, *root.parents):
-            if (folder / Path(self.paths[0]).relative_to(old)).exists():
+            if exists(str(folder / Path(self.paths[0]).relative_to(old))):
                 return replace(self, paths=[str(folder / Path(path).relative_to(old)) for path in self.paths])
         raise InputError(
             f"{folder} does not hold {Path(self.paths[0]).relative_to(root)}, which was in {root}."

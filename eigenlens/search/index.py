@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from eigenlens.core.errors import require
-from eigenlens.core.files import File, file_digest
+from eigenlens.core.files import File
 from eigenlens.core.outputs import replacing, require_replaceable
-from eigenlens.core.pictures import Source, identity
+from eigenlens.core.pictures import Source, exists, identity
 from eigenlens.core.progress import note
 from eigenlens.core.records import Item
-from eigenlens.models import Retriever
+from eigenlens.models import Replicas, Retriever
 from eigenlens.models.inputs import Pictures, Texts
 from eigenlens.models.saving import SETTINGS, WEIGHTS
 from eigenlens.search import building, resuming
@@ -103,6 +103,7 @@ class Index:
         columns: Mapping[str, str] | None = None,
         folder: File | None = None,
         encoding: str | None = None,
+        devices: int | None = None,
         **options: Any,
     ) -> Self:
         """Start an index or add to one. Nothing is encoded twice, not even after a kill or by training.
@@ -117,6 +118,7 @@ class Index:
             columns: A table's own heading for the pictures, as in ``{"image": "photo"}``.
             folder: What its paths start from; by default its own.
             encoding: That of its file. By default it is detected.
+            devices: How many encode. By default every GPU.
             **options: Those of ``eigenlens.load``.
         """
         out = Path(out)
@@ -138,7 +140,9 @@ class Index:
             _require_builder(old, model, source, options, out)
         else:
             require_replaceable([out / _OWN_MODEL / name for name in (SETTINGS, WEIGHTS)], overwrite)
-        gallery, changes = building.embed(model, found, text, old, out)
+        gallery, changes = building.embed(
+            Replicas(model, devices, options.get("device")), found, text, old, out
+        )
         is_checked = old is not None
         del old  # some systems cannot replace a file that is still mapped
         model.save(out / _OWN_MODEL, overwrite or is_checked)
@@ -237,9 +241,9 @@ class Index:
         """Once, since an index may well be searched on a machine that lacks the pictures."""
         for row in () if self._noted else rows:
             path, recorded = self.paths[row], self._gallery.identities[row].partition("|")[0]
-            if not Path(path).is_file():
+            if not exists(path):
                 advice = "is gone. If the pictures have moved, pass their new folder with --images"
-            elif recorded != path and len(recorded) == 32 and file_digest(path) != recorded:
+            elif recorded != path and len(recorded) == 32 and identity(path) != recorded:
                 advice = "has changed since it was indexed. Index its folder again"
             else:
                 continue

@@ -12,15 +12,16 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.files import digest, read_tensors, write_tensors
 from eigenlens.core.progress import progress
 from eigenlens.core.records import Item
-from eigenlens.models import Retriever
+from eigenlens.models import Replicas, Retriever
 from eigenlens.search.gallery import describe
 
 STRETCH = 256
 _FOLDER = ".unfinished"
 
 
-def embed_resumably(model: Retriever, items: Mapping[str, Item], out: Path) -> tuple[Embeddings, int]:
+def embed_resumably(models: Replicas, items: Mapping[str, Item], out: Path) -> tuple[Embeddings, int]:
     """The embeddings of some targets by their identities, and how many were not stored yet."""
+    model = models.model
     folder = out / _FOLDER / digest(describe(model), model.precision, model.device.type)
     identities, parts = list[str](), []
     for path in sorted(folder.glob("*.pt")):
@@ -30,13 +31,18 @@ def embed_resumably(model: Retriever, items: Mapping[str, Item], out: Path) -> t
             parts.append(Embeddings(stored["vectors"], stored["extras"]))
     done = set(identities)
     missing = [identity for identity in items if identity not in done]
+    stretches = [missing[start : start + STRETCH] for start in range(0, len(missing), STRETCH)]
+
+    def embed(model: Retriever, some: list[str]) -> Embeddings:
+        model.open_cache("target")
+        part = model.embed("target", [items[identity] for identity in some], 64, True, bar)
+        if len(stretches) > 1:
+            write_tensors(folder / f"{digest(some)}.pt", {"identities": some, **vars(part)})
+        return part
+
     with progress(None, "Indexing", len(missing), "pictures") as bar:
-        for start in range(0, len(missing), STRETCH):
-            some = missing[start : start + STRETCH]
-            parts.append(part := model.embed("target", [items[x] for x in some], 64, True, bar))
-            identities += some
-            if start + STRETCH < len(missing):
-                write_tensors(folder / f"{digest(some)}.pt", {"identities": some, **vars(part)})
+        parts += models.map(embed, stretches)
+    identities += missing
     places = {identity: at for at, identity in enumerate(identities)}
     return Embeddings.cat(parts)[torch.tensor([places[identity] for identity in items])], len(missing)
 

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from os.path import relpath
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from eigenlens.core import containers
 from eigenlens.core.files import atomic_write, printable, write_text
 from eigenlens.sheets.formats import JSON, WORKBOOKS, Number, Sheet
-from eigenlens.sheets.rows import PICTURES, Row, is_list
+from eigenlens.sheets.parquet import holds_pictures
+from eigenlens.sheets.rows import PICTURES, Row, is_list, resolve
 
 Changes = Mapping[int, Sequence[Row]]
 """What has become of some rows, by their numbers. A cell with several texts gives several."""
@@ -56,17 +59,16 @@ def as_frame(sheet: Sheet) -> pd.DataFrame:
     return pd.DataFrame([cells for _, cells in sheet.rows], columns=sheet.headings)
 
 
-def write_copy(sheets: Sequence[Sheet], source: Path, path: Path) -> None:
-    """In the format of ``source``, with each header in the first row."""
+def write_copy(sheets: Sequence[Sheet], source: Path, path: Path, folder: Path) -> None:
+    """In the format of ``source``, with each header in the first row. Pictures are in ``folder``."""
     suffix, (headings, rows) = source.suffix.lower(), (sheets[0].headings, sheets[0].rows)
     records = (dict(zip(headings, cells, strict=True)) for _, cells in rows)
     if suffix in WORKBOOKS:
         _write_workbook(sheets, path)
     elif suffix == ".parquet":
-        with atomic_write(path) as file:
-            pq.write_table(pa.Table.from_pylist(list(records), pq.read_schema(source)), file)
+        _write_parquet(records, pq.read_schema(source), path, folder)
     elif suffix in JSON:
-        lines = [json.dumps(_with_numbers(record), ensure_ascii=False) for record in records]
+        lines = [json.dumps(_with_numbers(record), ensure_ascii=False, default=str) for record in records]
         write_text(
             path, "[\n" + ",\n".join(lines) + "\n]\n" if suffix == ".json" else "\n".join([*lines, ""])
         )
@@ -74,6 +76,23 @@ def write_copy(sheets: Sequence[Sheet], source: Path, path: Path) -> None:
         writer = csv.writer(text := io.StringIO(), delimiter="\t" if suffix == ".tsv" else ",")
         writer.writerows([headings, *(cells for _, cells in rows)])
         write_text(path, "\ufeff" * (not text.getvalue().isascii()) + text.getvalue())
+
+
+def _write_parquet(records: Iterator[dict[str, Any]], schema: pa.Schema, path: Path, folder: Path) -> None:
+    def cell(value: Any, kind: pa.DataType) -> Any:
+        if not (value and holds_pictures(kind)):
+            return value
+        content = containers.content(picture := resolve(folder, value))
+        if pa.types.is_struct(kind):
+            return {"bytes": content, "path": containers.name_of(picture) or None if content else value}
+        return content or Path(picture).read_bytes()
+
+    with atomic_write(path) as file, pq.ParquetWriter(file, schema) as writer:
+        while some := list(islice(records, 100 if any(map(holds_pictures, schema.types)) else 2**16)):
+            cells = [
+                {field.name: cell(record[field.name], field.type) for field in schema} for record in some
+            ]
+            writer.write_table(pa.Table.from_pylist(cells, schema))
 
 
 def _with_numbers(value: Any) -> Any:

@@ -1,7 +1,6 @@
 """CSV and TSV, however a person or a spreadsheet saved them."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from eigenlens.core.errors import InputError, require
-from eigenlens.core.images import image_suffixes
+from eigenlens.core.imaging import image_suffixes
+from eigenlens.sheets.decoding import lines
 
 HEADER_WITHIN = 50
 """Rows. Titles and notes may stand above the header."""
@@ -26,30 +26,31 @@ def find_header(rows: Sequence[Sequence[str]], is_header: IsHeader) -> int:
     return next((at for at, cells in enumerate(rows) if is_header(cells)), next(wide, 0))
 
 
-def read_delimited(path: Path, text: str, is_header: IsHeader) -> tuple[list[str], Rows]:
+def read_delimited(path: Path, content: bytes, is_header: IsHeader) -> tuple[list[str], Rows]:
     """The headings, and the rows under them with their numbers in a spreadsheet."""
     csv.field_size_limit(2**31 - 1)
-    starts = {mark: list(islice(_records(text[: 2**18], mark), HEADER_WITHIN)) or [[]] for mark in ",;\t|"}
+    beginning = content[: 2**18].decode(errors="ignore").encode()
+    starts = {mark: list(islice(_records(beginning, mark), HEADER_WITHIN)) or [[]] for mark in ",;\t|"}
     places = {mark: find_header(rows, is_header) for mark, rows in starts.items()}
     headers = {mark: starts[mark][at] for mark, at in places.items()}
     mark = max(headers, key=lambda mark: (is_header(headers[mark]), len(headers[mark])))
     while headers[mark] and not headers[mark][-1].strip():
         headers[mark].pop()
-    return headers[mark], _rows(path, text, mark, places[mark] + 1, len(headers[mark]))
+    return headers[mark], _rows(path, content, mark, places[mark] + 1, len(headers[mark]))
 
 
-def _records(text: str, delimiter: str, **options: Any) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, **options)
+def _records(content: bytes, delimiter: str, **options: Any) -> Iterator[list[str]]:
+    return csv.reader(lines(content), delimiter=delimiter, skipinitialspace=True, **options)
 
 
-def _rows(path: Path, text: str, mark: str, header: int, width: int) -> Rows:
+def _rows(path: Path, content: bytes, mark: str, header: int, width: int) -> Rows:
     # Tab-separated files are often written without quoting, so that a quote is just a character.
-    quoting = csv.QUOTE_NONE if mark == "\t" and not _quotes_are_sound(text) else csv.QUOTE_MINIMAL
+    quoting = csv.QUOTE_NONE if mark == "\t" and not _quotes_are_sound(content) else csv.QUOTE_MINIMAL
     suffixes, at = "|".join(map(re.escape, image_suffixes())), re.escape(mark)
     swallowed = re.compile(rf"(?:{suffixes}) *{at}|{at}[^{at}\n]*(?:{suffixes}) *\r?\n", re.IGNORECASE)
     number = 0
     try:
-        for number, cells in enumerate(_records(text, mark, quoting=quoting, strict=True), 1):
+        for number, cells in enumerate(_records(content, mark, quoting=quoting, strict=True), 1):
             if number <= header:
                 continue
             if len(cells) > width and "".join(cells[width:]).strip():
@@ -73,8 +74,8 @@ def _rows(path: Path, text: str, mark: str, header: int, width: int) -> Rows:
         ) from error
 
 
-def _quotes_are_sound(text: str) -> bool:
+def _quotes_are_sound(content: bytes) -> bool:
     try:
-        return not any("\t" in cell for cells in _records(text, "\t", strict=True) for cell in cells)
+        return not any("\t" in cell for cells in _records(content, "\t", strict=True) for cell in cells)
     except csv.Error:
         return False

@@ -1,6 +1,5 @@
 """Every kind of table as headings over numbered rows of cells."""
 
-import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -9,11 +8,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from eigenlens.core.errors import InputError, cause_of, require
-from eigenlens.sheets.decoding import decode
+from eigenlens.sheets.decoding import decode, lines
 from eigenlens.sheets.delimited import HEADER_WITHIN, IsHeader, Rows, find_header, read_delimited
+from eigenlens.sheets.parquet import parquet_rows, read_schema
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON = (".jsonl", ".ndjson", ".json")
@@ -45,17 +44,17 @@ def read_sheets(path: Path, is_header: IsHeader, encoding: str | None = None) ->
         if suffix in WORKBOOKS:
             return _workbook(path, is_header)
         if suffix == ".parquet":
-            return [_from_arrow(str(path), read_parquet(path))]
-        text, guessed = decode(path, encoding)
+            return [Sheet(str(path), read_schema(path).names, enumerate(parquet_rows(path.resolve()), 1))]
+        content, guessed = decode(path, encoding)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or cause_of(error)}.") from error
     if suffix in JSON:
-        return [Sheet(str(path), *_from_records(path, _json_records(path, text)), guessed)]
+        return [Sheet(str(path), *_from_records(path, _json_records(path, content)), guessed)]
     require(
-        "\0" not in text.partition("\n")[0],
+        "\0" not in next(lines(content), ""),
         f"{path} starts with NUL bytes, so it is not a table of a known kind: {', '.join(SUFFIXES)}.",
     )
-    return [Sheet(str(path), *read_delimited(path, text, is_header), guessed)]
+    return [Sheet(str(path), *read_delimited(path, content, is_header), guessed)]
 
 
 def from_memory(table: Any) -> Sheet:
@@ -70,13 +69,6 @@ def from_memory(table: Any) -> Sheet:
         f"A table is a path, a DataFrame or a Hugging Face dataset, not a {type(table).__name__}.",
     )
     return _from_arrow("The table", table)
-
-
-def read_parquet(path: Path) -> pa.Table:
-    try:
-        return pq.read_table(path)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
 
 
 def _from_arrow(name: str, table: pa.Table) -> Sheet:
@@ -101,7 +93,7 @@ def _workbook(path: Path, is_header: IsHeader) -> list[Sheet]:
     return [sheet for sheet in sheets if is_header(sheet.headings)] or sheets[:1]
 
 
-def _json_records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+def _json_records(path: Path, content: bytes) -> Iterator[tuple[int, Any]]:
     """One object to a line, or a list of them. Numbers keep their spelling."""
 
     def parsed(piece: str, line: int | None) -> Any:
@@ -110,10 +102,9 @@ def _json_records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             raise InputError(f"{path}, row {line or error.lineno}: not valid JSON ({error.msg}).") from error
 
-    if text.lstrip().startswith("["):
-        return enumerate(parsed(text, None), 1)
-    lines = io.StringIO(text, newline=None)
-    return ((at, parsed(line, at)) for at, line in enumerate(lines, 1) if line.strip())
+    if next(filter(str.strip, lines(content)), "").lstrip().startswith("["):
+        return enumerate(parsed("".join(lines(content)), None), 1)
+    return ((at, parsed(line, at)) for at, line in enumerate(lines(content), 1) if line.strip())
 
 
 def _from_records(path: Path, numbered: Iterable[tuple[int, Any]]) -> tuple[list[str], Rows]:

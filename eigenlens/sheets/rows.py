@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,9 @@ SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "tes
 SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
 
 
+_LISTS = list, tuple, np.ndarray
+
+
 class Row(NamedTuple):
     """One row of a table. A picture is its address, and whatever is absent is empty."""
 
@@ -41,6 +45,7 @@ class Row(NamedTuple):
         return [picture for picture in (self.image, self.reference, self.target, self.sketch) if picture]
 
 
+@lru_cache(2**16)
 def resolve(folder: Path | str, name: str) -> str:
     """The absolute path that a cell names."""
     if "://" in name:
@@ -48,12 +53,16 @@ def resolve(folder: Path | str, name: str) -> str:
     return os.path.normpath(os.path.join(folder, name.replace("\\", "/")))  # noqa: PTH118, a Path is slow
 
 
-def read_rows(sheet: Sheet, wanted: Wanted, folder: Path) -> Iterator[Row]:
+def read_rows(sheet: Sheet, wanted: Wanted, folder: Path, split: str = "") -> Iterator[Row]:
     """The rows that are not blank. One whose text is a list becomes a row for each text."""
     places, base, header = wanted.places(sheet.headings, sheet.name), str(folder), _names(sheet.headings)
     columns = [(ROLES.index(role), at, role in PICTURES) for role, at in places.items()]
     least, first = 1 + max(places[role] for role in wanted.required), places[wanted.required[0]]
     further = wanted.further_places(sheet.headings, sheet.name)
+
+    def refusal(number: int, cause: str) -> InputError:
+        return InputError(f"{sheet.name}, row {number}: {cause}")
+
     for number, cells in sheet.rows:
         values: list[Any] = [""] * len(ROLES)
         for slot, at, is_picture in columns:
@@ -61,19 +70,18 @@ def read_rows(sheet: Sheet, wanted: Wanted, folder: Path) -> Iterator[Row]:
                 values[slot] = _picture(cells[at], base) if is_picture else cell_text(cells[at])
         if not any(values) or (len(cells) > first and _repeats(cells, first, header)):
             continue
-        row, where = Row(number, *values), f"{sheet.name}, row {number}"
+        values[-1] = split or values[-1]
+        row = Row(number, *values)
         if further:
             row = row._replace(by=tuple(cell_text(cells[at]) if at < len(cells) else "" for at in further))
         if len(cells) < least:
             absent = ", ".join(role for role in wanted.required if places[role] >= len(cells))
-            raise InputError(f"{where}: no {absent}. It needs the columns {', '.join(wanted.required)}.")
+            raise refusal(number, f"no {absent}. It needs the columns {', '.join(wanted.required)}.")
         if not getattr(row, wanted.required[0]):
-            raise InputError(f"{where}: `{sheet.headings[first]}` is empty. Name an image.")
+            raise refusal(number, f"`{sheet.headings[first]}` is empty. Name an image.")
         if "split" in places:
             if plain(row.split) not in SPLITS:
-                raise InputError(
-                    f"{where}: the split is `{row.split}`. Write train, val or test in every row."
-                )
+                raise refusal(number, f"the split is `{row.split}`. Write train, val or test in every row.")
             row = row._replace(split=SPLITS[plain(row.split)])
         if "text" in places and places["text"] < len(cells) and is_list(texts := cells[places["text"]]):
             yield from (row._replace(text=cell_text(text)) for text in list(texts) or [""])
@@ -108,7 +116,7 @@ def _repeats(cells: Sequence[Any], first: int, header: list[str]) -> bool:
 
 
 def is_list(cell: Any) -> bool:
-    return isinstance(cell, list | tuple | np.ndarray)
+    return isinstance(cell, _LISTS)
 
 
 def cell_text(cell: Any) -> str:
@@ -122,12 +130,13 @@ def cell_text(cell: Any) -> str:
 
 
 def _picture(cell: Any, folder: str) -> str:
+    if isinstance(cell, str):
+        return (name := cell.strip()) and resolve(folder, name)
     if isinstance(cell, dict):  # Hugging Face's struct
         cell = cell.get("bytes") or cell.get("path")
     if isinstance(cell, bytes | Image.Image):
         return in_memory(cell)
-    name = cell.strip() if isinstance(cell, str) else cell_text(cell)
-    return name and resolve(folder, name)
+    return _picture(cell_text(cell), folder)
 
 
 def as_parquet(sheet: Sheet, wanted: Wanted) -> bytes:

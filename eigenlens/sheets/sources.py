@@ -1,4 +1,4 @@
-"""Where a user's rows come from: one file, a table in memory, or a folder with a file for each split."""
+"""Where a user's rows come from: one file, a table in memory, or a folder of splits or of shards."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +9,7 @@ from eigenlens.core.files import read_lines
 from eigenlens.sheets.formats import SUFFIXES, Sheet, from_memory, read_sheets
 from eigenlens.sheets.headings import Wanted, plain
 from eigenlens.sheets.rows import SPLITS, resolve
+from eigenlens.sheets.shards import Shards, find_shards
 
 UNSPLIT = ""
 
@@ -36,6 +37,8 @@ class TableSource:
             self.folder = (path.parent if path.is_file() else path).resolve()
             self.path = self.folder / path.name if path.is_file() else self.folder
             self.tables = {UNSPLIT: self.path} if path.is_file() else self._scan()
+            if path.suffix.lower() == ".tar" and path.is_file():
+                self.tables = {UNSPLIT: Shards((self.path,))}
         elif isinstance(root, Mapping):
             odd = [str(name) for name in root if plain(name) not in SPLITS]
             require(
@@ -45,7 +48,7 @@ class TableSource:
         else:
             self.tables = {UNSPLIT: root}
 
-    def _scan(self) -> dict[str, Path]:
+    def _scan(self) -> dict[str, Any]:
         tables: dict[str, Path] = {}
         others = []
         for path in sorted(self.folder.glob("[!.~]*.*")):
@@ -61,6 +64,9 @@ class TableSource:
                 )
             else:
                 others.append(path)
+        is_listed = len(others) == 1 and others[0].suffix.lower() not in (".parquet", ".json", ".txt")
+        if not (tables or is_listed) and (shards := find_shards(self.folder)):
+            return shards
         if not tables and len(others) == 1 and others[0].suffix.lower() in SUFFIXES:
             return {UNSPLIT: others[0]}
         self.unread = [path.name for path in others]
@@ -70,7 +76,7 @@ class TableSource:
         table = self.tables[split]
         if isinstance(table, str | Path):
             return read_sheets(Path(table), wanted.is_header, self.encoding)
-        return [from_memory(table)]
+        return [table.sheet() if isinstance(table, Shards) else from_memory(table)]
 
     def gallery(self, split: str, images: Path) -> list[str]:
         """The further pictures that ``<split>_gallery.txt`` lists, if there is one."""

@@ -20,7 +20,7 @@ from eigenlens.core.progress import note
 from eigenlens.core.settings import Settings
 from eigenlens.datamodules import RetrievalData
 from eigenlens.datamodules.tables.base import TableData
-from eigenlens.models import Retriever
+from eigenlens.models import Replicas, Retriever
 from eigenlens.reports.spreadsheets import write_csv
 from eigenlens.sheets.queue import FILE as QUEUE
 from eigenlens.storage import load, read_checkpoint
@@ -72,6 +72,7 @@ def audit(
     config: File | Sequence[File] = (),
     data: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    devices: int | None = None,
     **options: Any,
 ) -> Audit:
     """Say how likely each row is to be wrong, and how many are. The table itself is never changed.
@@ -87,6 +88,7 @@ def audit(
         config: Experiments that say how to read the data, as for a benchmark.
         data: Other arguments of the DataModule, such as ``{"noise_ratio": 0.2}``.
         overwrite: Replace files that were edited. A review is never replaced.
+        devices: How many encode. By default every GPU.
         **options: Those of ``eigenlens.load``.
 
     Example:
@@ -116,7 +118,9 @@ def audit(
     for text in dataset.notes:
         note(text)
     folder = Path(out) if out else _folder(table, run, dataset, changes)
-    found = _write(model, dataset, reviewing, folder, overwrite)
+    found = _write(
+        lambda: Replicas(model(), devices, options.get("device")), dataset, reviewing, folder, overwrite
+    )
     if not reviewing:
         return found
     cleaned, said = reviewing.clean(found.rows, drop_above, folder, overwrite)
@@ -165,7 +169,7 @@ def _folder(table: Any, run: Run | None, data: RetrievalData, changes: Settings)
 
 
 def _write(
-    model: Callable[[], Retriever],
+    models: Callable[[], Replicas],
     data: RetrievalData,
     reviewing: Reviewing | None,
     folder: Path,
@@ -178,7 +182,7 @@ def _write(
         listed, own = pd.DataFrame({"split": "train", "row": data.samples.row}), pd.DataFrame()
         listed = listed.assign(injected=np.asarray(data.injected)) if (data.injected != "").any() else listed
     with replacing(files, overwrite):
-        found = Examination(model(), data, listed.split)
+        found = Examination(models(), data, listed.split)
         table = report.as_table(found, listed, own, data.root)
         table = table.sort_values("suspicion", ascending=False, kind="stable")
         summary = report.summarise(found, table)

@@ -17,7 +17,7 @@ import pandas as pd
 import torch
 
 from eigenlens.core.errors import Diverged, require
-from eigenlens.core.images import has_images
+from eigenlens.core.imaging import has_images
 from eigenlens.core.outputs import replacing, require_replaceable
 from eigenlens.core.progress import progress
 from eigenlens.reports.spreadsheets import write_csv

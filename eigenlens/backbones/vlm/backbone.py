@@ -1,15 +1,17 @@
 """A vision-language model as an embedder: a frozen, cached vision tower and a language model with LoRA."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
 from eigenlens.backbones.attention import register_with_transformers
 from eigenlens.backbones.base import Backbone
@@ -44,6 +46,7 @@ class VLM(Backbone):
         lora_dropout: Their dropout.
         trust_remote_code: Run the code that comes with the model, which Phi-3.5-V needs.
         decode: ``reduced`` decodes large JPEGs at a fraction of their size; ``full`` never does.
+        gradient_checkpointing: Keep only each layer's input for the backward pass, and run the layer again.
     """
 
     fusion, formats = "joint", ("peft",)
@@ -59,6 +62,7 @@ class VLM(Backbone):
         lora_dropout: float = 0.0,
         trust_remote_code: bool = False,
         decode: Decode = "reduced",
+        gradient_checkpointing: bool = False,
     ) -> None:
         require(min(lora_rank, text_length) >= 1, "lora_rank and text_length must be 1 or more.")
         core, family = _load(name, image_size, trust_remote_code is True)
@@ -69,6 +73,8 @@ class VLM(Backbone):
             language, vision = core, core.vision_embed_tokens
             core.vision_embed_tokens = None
         lora = add_lora(language, lora_rank, lora_alpha, lora_dropout)
+        if gradient_checkpointing:
+            checkpoint_layers(language.layers)
         width, tokenizer = language.get_input_embeddings().embedding_dim, family.tokenizer
         around = _one_word_turn(name, tokenizer) if one_word else None
         text = Tower(PromptReader(family.encode, tokenizer.added_tokens_decoder, text_length, around), None)
@@ -115,6 +121,12 @@ class VLM(Backbone):
             if weight.requires_grad
         }
         write_weights(folder / "adapter_model.safetensors", weights)
+
+
+def checkpoint_layers(layers: Iterable[nn.Module]) -> None:
+    """By torch alone, since a model that brings its own code need not support transformers' switch."""
+    for layer in layers:
+        layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
 
 
 class _PictureReader(Reader):

@@ -84,11 +84,12 @@ class Qwen2VL(Family):
 
     def preprocess(self, images: list[Image.Image]) -> dict[str, Any]:
         limits = {"size": {"shortest_edge": 56**2, "longest_edge": self.size**2}} if self.size else {}
-        return dict(self.processor(images, **limits, **_AS_BYTES))
+        inputs = dict(self.processor(images, **limits, **_AS_BYTES))
+        frames = inputs["pixel_values"].unflatten(1, (3, self.processor.temporal_patch_size, -1))
+        return inputs | {"pixel_values": frames[:, :, :1].contiguous()}  # a picture's frames are all the same
 
     def normalize(self, pixels: Tensor) -> Tensor:
-        """Each row is a patch, one colour after another."""
-        return super().normalize(pixels.view(len(pixels), 3, -1, 1)).flatten(1)
+        return super().normalize(pixels).expand(-1, -1, self.processor.temporal_patch_size, -1).flatten(1)
 
     def features(self, core: Any, inputs: dict[str, Any]) -> list[Tensor]:
         """A last column is 1 once for each row of the picture."""
