@@ -1,5 +1,6 @@
 # FANoise on MMEB with the paper's recipe. A file from backbones/ chooses another model.
 # The picture features of all of MMEB would fill terabytes, so the cache is off.
+# It needs up to about 29 GB of GPU memory: see docs/devices.md.
 extends: mmeb_clip.yaml
 model:
   init_args:

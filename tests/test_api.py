@@ -59,9 +59,9 @@ def test_from_a_dataframe_to_a_model_and_its_vectors(fit, frame, data):
     assert (
         eigenlens.evaluate(run, precision=32).metrics.items() < run.metrics.items()
     )  # from the run's own copy
-    assert (
-        sorted(eigenlens.audit(run).rows.row)
-        == pd.read_csv("runs/mine/split.csv").query("split == 'train'").row.tolist()
+    audited = eigenlens.audit(run).rows.sort_values("row", ignore_index=True)
+    assert audited[["row", "split"]].equals(
+        pd.read_csv("runs/mine/split.csv").astype(audited[["row", "split"]].dtypes)
     )
 
 
@@ -227,7 +227,11 @@ def test_heavy_libraries_are_imported_only_by_what_uses_them(code, absent):
 def test_every_import_is_declared():
     root = Path(__file__).parents[1]
     project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
-    declared = {re.match(r"[\w-]+", line)[0].lower().replace("_", "-") for line in project["dependencies"]}
+    lines = [
+        *project["dependencies"],
+        *(x for name in ("app", "onnx") for x in project["optional-dependencies"][name]),
+    ]
+    declared = {re.match(r"[\w-]+", line)[0].lower().replace("_", "-") for line in lines}
     imported = grimp.build_graph("eigenlens", include_external_packages=True, cache_dir=None).modules
     outside = {
         name for name in imported if not name.startswith("eigenlens") and name not in sys.stdlib_module_names
@@ -235,5 +239,6 @@ def test_every_import_is_declared():
     owners = {
         name: {x.lower().replace("_", "-") for x in names} for name, names in packages_distributions().items()
     }
+    outside.remove("imaging")  # an export's own copy, beside its script
     assert len(outside) > 15
     assert [name for name in outside if not owners[name] & declared] == []

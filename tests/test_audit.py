@@ -23,11 +23,11 @@ from tests.test_training import fit
 
 
 def test_a_table_is_audited_whole_without_a_run(run, tiny_clip):
-    colour_shop(400, wrong=60)
+    colour_shop(1000, wrong=150)
     before = Path("shop/shop.csv").read_bytes()
     printed = run("audit", "shop/shop.csv", "--backbone", tiny_clip, "--out", "found")
     audit = read("found/audit.csv")
-    wrong = audit.sku < "0060"
+    wrong = audit.sku < "0150"
     assert set(audit.split) == {"train", "val", "test"}
     assert audit.probability.mean() == pytest.approx(0.15, abs=0.04)
     assert f"{audit.probability.mean():.1%}" in printed
@@ -108,10 +108,10 @@ class Weights(Callback):
         self.seen += zip(outputs["step"].ids.tolist(), outputs["step"].weights.tolist(), strict=True)
 
 
-@pytest.mark.parametrize(("sample", "blocks"), [(1000, 0), (250, 0), (250, "all")])
+@pytest.mark.parametrize(("sample", "blocks"), [(1000, 0), (600, 0), (600, "all")])
 def test_the_weigher_discounts_wrong_rows_whatever_training_does(tiny_clip, monkeypatch, sample, blocks):
     monkeypatch.setattr(verdicts, "SAMPLE", sample)
-    table = colour_shop(400, wrong=100)
+    table = colour_shop(900, wrong=225)
 
     def weights(batch_size):
         module = Contrastive(OpenClip(tiny_clip, image_blocks=blocks), weighers={"judge": losses.Judge()})
@@ -124,7 +124,7 @@ def test_the_weigher_discounts_wrong_rows_whatever_training_does(tiny_clip, monk
         )
         return torch.tensor([weight for _, weight in sorted(dict(watch.seen).items())])
 
-    found, wrong = weights(100), torch.tensor((table.sku < "0100").to_numpy())
+    found, wrong = weights(100), torch.tensor((table.sku < "0225").to_numpy())
     assert found[wrong].mean() < 0.25 < 0.9 < found[~wrong].mean()
     torch.testing.assert_close(found, weights(57), atol=0.01, rtol=0)
 

@@ -54,17 +54,15 @@ def test_every_method_replaces_the_experiments_plugins_and_learns(run, method):
         "{lr: 0.002, weight_decay: 0}",
         method=method,
     )
-    overlay = yaml.safe_load((SHIPPED / "methods" / f"{method}.yaml").read_text())["model"]["init_args"]
+    overlay = read_config(SHIPPED / "methods" / f"{method}.yaml")["model"]["init_args"]
     used = yaml.safe_load((folder / "config.yaml").read_text())["model"]["init_args"]
-    assert all(used[key].keys() == overlay[key].keys() for key in ("losses", "weighers"))
+    assert all(used[key].keys() == overlay[key].keys() for key in overlay)
     losses = pd.read_csv(folder / "metrics.csv").groupby("epoch")["train/loss"].mean().dropna()
     assert losses.iloc[-1] < 0.9 * losses.iloc[0]
 
 
-def test_triplets_defaults_to_rankvr_plus(run):
-    plain, overlaid = (
-        checkpoint(run.experiment("triplets", method=method)) for method in (None, "rankvr_plus")
-    )
+def test_triplets_defaults_to_the_judge(run):
+    plain, overlaid = (checkpoint(run.experiment("triplets", method=method)) for method in (None, "judge"))
     assert plain["eigenlens"]["settings"] == overlaid["eigenlens"]["settings"]
 
 

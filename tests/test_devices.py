@@ -128,7 +128,13 @@ def test_other_towers_get_the_whole_batchs_gradient(run, tower, way):
                 run.arguments("pairs_finetune", *flags, "--trainer.default_root_dir", other := "two")
             )
         )
-    assert_same_gradients(run.experiment("pairs_finetune", *flags), other)
+    one, two = (
+        torch.cat([x.flatten() for x in torch.load(Path(folder, "gradients.pt")).values()])
+        for folder in (run.experiment("pairs_finetune", *flags), other)
+    )
+    assert (
+        one - two
+    ).norm() < 0.01 * one.norm()  # a random ResNet's pictures nearly coincide, which costs digits
 
 
 def test_gradient_checkpointing_and_stems_that_run_again_change_no_gradient(run, monkeypatch):

@@ -39,7 +39,7 @@ def typed(run, data, tiny_clip):
             "--trainer.log_every_n_steps",
             1,
         ]
-        return run(*arguments, *smaller * (arguments[0] == "fit"))
+        return run(*arguments, *smaller[: {"fit": None, "audit": 2}.get(arguments[0], 0)])
 
     return run_line
 
@@ -115,6 +115,16 @@ def test_the_search_pages_example(run):
     assert sorted(Path(hit.path).name for hit in names["hits"]) == ["a.jpg", "b.jpg"]
 
 
+def test_the_export_pages_example(run):
+    shutil.move(run.experiment("pairs"), "RUN")
+    for name in "abc":
+        tiny.picture(Path(f"photos/{name}.jpg"))
+    index = eigenlens.Index.build("RUN", "photos", "index")
+    run("export", "index", "--out", "x.npy")
+    exec(blocks("docs/export.md", "python")[0], names := {})
+    assert names["best"] == [hit.path for hit in index.search(text="a red shoe", top=2)]
+
+
 def test_the_results_pages_commands_and_spec(run, typed, tiny_clip):
     for name in ("infonce", "rankvr"):
         typed(f"eigenlens fit data/scenes -c methods/{name} --trainer.default_root_dir runs/{name}")
@@ -144,6 +154,7 @@ def test_the_losses_work_without_the_framework():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_configs_exist(page):
     text = page.read_text()
+    assert "@@" not in text
     for file, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", text)):
         target = page.parent / (file or page.name)
         assert target.exists(), file

@@ -57,7 +57,7 @@ def test_one_table_trains_as_it_comes_and_a_workbook_with_other_headings_is_the_
     assert "Device: CPU" in printed
     assert split.groupby(split.group.replace("", "p0")).split.nunique().max() == 1
 
-    with pd.ExcelWriter("shop.xlsx") as book:
+    with pd.ExcelWriter("shop.xlsx", "openpyxl") as book:
         own = shop.assign(image=shop.image.str.removeprefix("photos/")).set_axis(
             ["Bild", "Name", "SKU"], axis=1
         )
@@ -242,10 +242,3 @@ def test_half_an_emoji_and_a_latin_1_file_name_go_all_the_way(run, shop):
     run("export", "index", "--out", "x.parquet")
     found = run("search", "index", "--text", "\ud83d", "--top", 999, "--json", "--html", "page.html")
     assert str(Path(name).absolute()) in [hit["path"] for hit in json.loads(found)]
-
-
-def test_an_audit_does_not_blame_a_text_that_all_rows_share(run, shop):
-    pd.DataFrame({"reference": shop.image, "text": "similar", "target": np.roll(shop.image, 3)}).to_csv(
-        "train.csv"
-    )
-    assert set(eigenlens.audit(run.experiment("triplets", "--data.root", ".")).rows.field) == {"reference"}

@@ -61,7 +61,7 @@ def test_decisions_survive_sorting_and_renaming_and_equal_the_cleaned_copy(run, 
 
 
 def test_only_undecided_training_rows_are_dropped_by_probability(audit):
-    colour_shop(300, wrong=60)
+    colour_shop(600, wrong=120)
     rows = audit().rows
     sure = rows[rows.probability > 0.8]
     training = sure[sure.split == "train"]

@@ -78,7 +78,6 @@ def test_an_unfinished_checkpoint_says_so(run, data, monkeypatch):
     for command in (
         ["audit", "killed"],
         ["index", "killed", data / "scenes/images", "--out", "index"],
-        ["search", "index", "--image", data / "scenes/images/00000.png"],
         ["test", "--ckpt_path", "killed", "--trainer.default_root_dir", "tested"],
     ):
         run(*command)

@@ -34,7 +34,7 @@ def parquet():
 
 def workbook(*tabs):
     """Under a title, with the text `2` as a number."""
-    with pd.ExcelWriter(content := io.BytesIO()) as book:
+    with pd.ExcelWriter(content := io.BytesIO(), "openpyxl") as book:
         for tab in tabs:
             rows = [["Read me"]] if tab == "Notes" else [["My triplets"], [], HEADER, *ROWS]
             pd.DataFrame(rows).replace({"2": 2}).to_excel(book, sheet_name=tab, header=False, index=False)

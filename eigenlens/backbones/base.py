@@ -64,7 +64,8 @@ class Backbone(Configurable, nn.Module, ABC):
     @property
     def title(self) -> str:
         """Its name, without any folders of this machine."""
-        given = (str(x) for key, x in self._arguments.items() if key in ("name", "pretrained") and x)
+        name = str(self._arguments.get("name", type(self).__name__))
+        given = [name, *filter(None, [":" not in name and self._arguments.get("pretrained")])]
         return " ".join(Path(x).name if Path(x.removeprefix("local-dir:")).exists() else x for x in given)
 
     @property

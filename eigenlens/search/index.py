@@ -41,7 +41,6 @@ class Index:
     Attributes:
         model: That model.
         paths: The pictures.
-        root: The deepest folder that holds them all.
         catalogue: The ``headings`` of their table, and the ``choices`` in its columns of few values.
         changes: What :meth:`build` did.
 
@@ -52,9 +51,14 @@ class Index:
 
     def __init__(self, model: Retriever, gallery: Gallery, changes: building.Changes | None = None) -> None:
         self.model, self.paths, self.changes = model, gallery.paths, changes or building.Changes()
-        self.catalogue, self.root = gallery.catalogue, gallery.root
+        self.catalogue = gallery.catalogue
         self._gallery, self._noted = gallery, False
         self._embeddings = gallery.embeddings.map(lambda tensor: tensor.to(model.device))
+
+    @cached_property
+    def root(self) -> str:
+        """The deepest folder that holds all the pictures."""
+        return self._gallery.root
 
     @cached_property
     def places(self) -> dict[str, int]:

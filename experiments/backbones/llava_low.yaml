@@ -1,4 +1,5 @@
 # LLaVA-1.6 at low resolution.
+# With mmeb_fanoise it needs up to about 32 GB of GPU memory: see docs/devices.md.
 model:
   init_args:
     backbone:

@@ -1,4 +1,5 @@
 # Qwen2-VL, 2B.
+# With mmeb_fanoise it needs up to about 29 GB of GPU memory: see docs/devices.md.
 model:
   init_args:
     backbone:

@@ -1,4 +1,5 @@
 # Qwen2-VL, 7B.
+# With mmeb_fanoise it needs up to about 46 GB of GPU memory: see docs/devices.md.
 model:
   init_args:
     backbone:
