@@ -65,8 +65,10 @@ class Backbone(Configurable, nn.Module, ABC):
     def title(self) -> str:
         """Its name, without any folders of this machine."""
         name = str(self._arguments.get("name", type(self).__name__))
-        given = [name, *filter(None, [":" not in name and self._arguments.get("pretrained")])]
-        return " ".join(Path(x).name if Path(x.removeprefix("local-dir:")).exists() else x for x in given)
+        given = [name] if ":" in name else [name, str(self._arguments.get("pretrained") or "")]
+        return " ".join(
+            Path(x).name if Path(x.removeprefix("local-dir:")).exists() else x for x in given if x
+        )
 
     @property
     def image_width(self) -> int:
