@@ -112,12 +112,13 @@ def test_shards_are_indexed_and_cleaned_in_place(shards, tiny_clip):
     assert len(eigenlens.audit(cleaned, images="shards", backbone=tiny_clip).rows) == 109
 
 
-@pytest.mark.parametrize("kept", [0.5, 0.9, "to a member's end", 0])
+@pytest.mark.parametrize("kept", [0.5, 0.9, "between samples", 0])
 def test_a_truncated_shard_is_named(run, shards, kept):
-    path = sorted(Path("shards").glob("00001*.tar")) or sorted(Path("shards").glob("00001*"))
-    content = path[0].read_bytes()
-    path[0].write_bytes(content[: 512 * 2 if isinstance(kept, str) else int(kept * len(content))])
-    assert f"{path[0].name} is truncated" in run.fails("fit", "shards")
+    path = max(Path("shards").glob("00001[.-]*"))
+    content = path.read_bytes()
+    between = content.index(b".png\0", 2048) // 512 * 512 if path.suffix == ".tar" else 4
+    path.write_bytes(content[: between if isinstance(kept, str) else int(kept * len(content))])
+    assert f"{path.name} is truncated" in run.fails("fit", "shards")
 
 
 def test_splits_are_folders_or_the_starts_of_names(run):
