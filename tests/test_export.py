@@ -83,7 +83,7 @@ def test_the_script_ranks_as_search_does_and_int8_nearly(run, data):
     assert [line.split()[1] for line in lines] == [hit["path"] for hit in expected]
     size = Path("out/target.onnx").stat().st_size
     run("export", folder, "--format", "onnx", "--int8", "--out", "out")
-    assert Path("out/target.onnx").stat().st_size < size / 2
+    assert Path("out/target.onnx").stat().st_size < 0.75 * size
     assert float(without_torch(script, photos, "--text", "a red star").split()[0]) == pytest.approx(
         expected[0]["score"], abs=0.03
     )

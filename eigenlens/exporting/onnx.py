@@ -119,14 +119,23 @@ def _write_graph(graph: _Graph, items: list[Item], fixed_length: bool, path: Pat
 
 
 def _quantize(path: Path) -> None:
-    """The weights of the matrix products, by channel."""
+    """The matrix products, but not those that narrow: their inputs have outliers that 8 bits cannot hold."""
+    import onnx
     from onnxruntime import quantization
 
+    graph = onnx.load(path, load_external_data=False).graph
+    shapes, kept = {weight.name: tuple(weight.dims) for weight in graph.initializer}, []
+    for node in graph.node:
+        if node.op_type in ("MatMul", "Gemm") and len(shape := shapes.get(node.input[1], ())) == 2:
+            inputs, outputs = (
+                shape[::-1] if any(x.name == "transB" and x.i for x in node.attribute) else shape
+            )
+            kept += [node.name, f"{node.name}_MatMul"] * (inputs > outputs)  # a Gemm is renamed on the way
     with TemporaryDirectory(dir=path.parent) as scratch:
         logging.disable(logging.WARNING)  # it advises a pass that the exporter has made already
         try:
             quantization.quantize_dynamic(
-                path, Path(scratch, path.name), ["MatMul", "Gemm"], per_channel=True
+                path, Path(scratch, path.name), ["MatMul"], per_channel=True, nodes_to_exclude=kept
             )
         finally:
             logging.disable(logging.NOTSET)
