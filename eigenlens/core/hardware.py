@@ -1,5 +1,7 @@
 """Defaults that depend on the machine."""
 
+import ctypes
+import platform
 from pathlib import Path
 
 import torch
@@ -9,11 +11,20 @@ from eigenlens.core.errors import InputError, require
 DTYPES = {"32-true": torch.float32, "16-mixed": torch.float16, "bf16-mixed": torch.bfloat16}
 """Lightning's precisions, and the type in which each multiplies matrices."""
 _SHORT = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def precise(tensor: torch.Tensor) -> torch.Tensor:
     """In float64. Apple's GPUs have none, so from there it moves to the CPU."""
     return (tensor.cpu() if tensor.device.type == "mps" else tensor).double()
+
+
+def keep_freed_memory() -> None:
+    """Make glibc reuse large blocks. Getting each from the kernel anew takes a fifth of a CPU's step."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**27)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def _best_accelerator() -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from importlib.metadata import version
 import subprocess
 import sys
 import warnings
@@ -84,7 +85,8 @@ def write_onnx(model: Retriever, folder: Path, probes: Probes, int8: bool) -> No
     text = {"fix_text": portable.fix_text, "plain_special_tokens": portable.plain_special_tokens}
     picture = {"shape": pixels.shape(), "least_side": pixels.least_side}
     write_json(folder / "preprocessing.json", fields | text | {"longest_text": LONGEST_TEXT} | picture)
-    write_text(folder / "requirements.txt", "\n".join([*REQUIREMENTS, ""]))
+    majors = {name: int(version(name).split(".")[0]) for name in REQUIREMENTS}  # those that were checked
+    write_text(folder / "requirements.txt", "".join(f"{x}>={n},<{n + 1}\n" for x, n in majors.items()))
     for script in (Path(__file__).with_name("encode.py"), Path(imaging.__file__)):
         shutil.copyfile(script, folder / script.name)
     fixed = bool((portable.tokenizer.padding or {}).get("length"))

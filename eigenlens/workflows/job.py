@@ -17,7 +17,7 @@ from eigenlens.callbacks.history import History
 from eigenlens.callbacks.speed import Speed
 from eigenlens.core.errors import InputError, cause_of, require
 from eigenlens.core.files import File, digest
-from eigenlens.core.hardware import choose_precision, describe_device
+from eigenlens.core.hardware import choose_precision, describe_device, keep_freed_memory
 from eigenlens.core.outputs import replacing, require_replaceable
 from eigenlens.lightning_modules import RetrievalModule
 from eigenlens.models import Retriever
@@ -156,6 +156,7 @@ class Job:
             else:
                 self._require_folder()
                 self.build()
+                keep_freed_memory()
                 say(console.opening(self.data.protocol(), self.data.notes, self._device(), self.command))
                 written = self._work()
         if self.command == "predict":

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor, einsum, nn
 from torch.nn.functional import linear, pad
 
 from eigenlens.backbones.pixels import Decode, PictureReader, Pixels, in_threads, standardized
@@ -72,7 +72,16 @@ class SiglipVision(_Encoder):
         return Tokens.of(self.model.tower.embeddings(raw.values))
 
     def pool(self, patches: Tensor, mask: Tensor) -> Tensor:
-        return self.model.tower.head(patches)
+        """The head's attention has one query, so its keys and values need no projection for each patch."""
+        head, width = self.model.tower.head, patches.shape[-1]
+        attention = head.attention
+        ask, key, value = attention.in_proj_weight.view(3, attention.num_heads, -1, width)
+        ask_bias, _, value_bias = attention.in_proj_bias.view(3, attention.num_heads, -1)
+        asked = (ask @ head.probe.view(-1) + ask_bias) * ask.shape[1] ** -0.5
+        scores = linear(patches, einsum("hd,hdw->hw", asked, key)).float()
+        weights = scores.masked_fill(~mask[..., None], -torch.inf).softmax(dim=1)
+        x = attention.out_proj((einsum("nhw,hdw->nhd", weights.mT @ patches, value) + value_bias).flatten(1))
+        return x + head.mlp(head.layernorm(x))
 
     def finish(self, blocks: Sequence[Any], hidden: Tokens) -> Tokens:
         patches = self.model.tower.post_layernorm(self.run(blocks, hidden).values)
@@ -100,9 +109,6 @@ class NaFlexVision(SiglipVision):
         for block in blocks:
             x = block(x, hidden.mask[:, None, None])
         return hidden._replace(values=x)
-
-    def pool(self, patches: Tensor, mask: Tensor) -> Tensor:
-        return self.model.tower.head(patches, mask)
 
 
 class PatchReader(PictureReader):
