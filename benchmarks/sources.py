@@ -20,7 +20,7 @@ def clip_step(data: Path, scratch: Path) -> Iterator[Line]:
     texts = [str(pair.query.text) for pair in pairs]
     pictures = ours.image.reader
     pixels = pictures.normalize(pictures.preprocess([pair.target.image for pair in pairs])).values.to(DEVICE)
-    ids, (short, lengths, total) = ours.tokenizer(texts).to(DEVICE), ours.text.reader.preprocess(texts)
+    ids, (short, lengths, total, _) = ours.tokenizer(texts).to(DEVICE), ours.text.reader.preprocess(texts)
     trimmed = Tokens(short.to(DEVICE), lengths.to(DEVICE), total)
 
     def both_ways(forward: Callable[[], Tensor]) -> Callable[[], None]:

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 
 from eigenlens.core import pictures
 from eigenlens.core.embeddings import to_device
-from eigenlens.core.errors import require
+from eigenlens.core.errors import InputError, require
 from eigenlens.core.files import digest
 from eigenlens.core.pictures import Picture
 from eigenlens.core.records import Item, Sample, Side, Split
@@ -42,6 +42,8 @@ class RetrievalData(LightningDataModule):
         noise_kind: A wrong part comes from a ``random`` row, from a ``look_alike``, or from the next row in a
             block that got a ``shift``.
         noise_backbone: Says what looks alike. It is not the model's, so that all models get the same rows.
+        noise_oracle: Drop exactly the corrupted rows, which shows what a perfect detector would reach.
+        train_on_val: Train on the val rows too, once the settings are chosen. Val is then not evaluated.
     """
 
     parts: Mapping[str, Part]
@@ -64,6 +66,8 @@ class RetrievalData(LightningDataModule):
         num_workers: int | None = None,
         noise_kind: Kind = "random",
         noise_backbone: str = BACKBONE,
+        noise_oracle: bool = False,
+        train_on_val: bool = False,
     ) -> None:
         super().__init__()
         require(0 <= noise_ratio <= 1, f"noise_ratio is a share from 0 to 1 (20% is 0.2), not {noise_ratio}.")
@@ -72,6 +76,7 @@ class RetrievalData(LightningDataModule):
         self.root = Path(root).expanduser().resolve()
         self.batch_size, self.noise_ratio, self.noise_seed = batch_size, noise_ratio, noise_seed
         self.noise_kind, self.noise_backbone = noise_kind, noise_backbone
+        self.noise_oracle, self.train_on_val = noise_oracle, train_on_val
         self.skip_unreadable, self.cache, self.num_workers = skip_unreadable, cache, num_workers
         self.samples = Samples.of([])
         """The training set, after noise."""
@@ -95,6 +100,9 @@ class RetrievalData(LightningDataModule):
 
     def read_train(self) -> Iterable[Sample]:
         raise NotImplementedError
+
+    def read_train_and_val(self) -> Iterable[Sample]:
+        raise InputError(f"{type(self).__name__} cannot train on its val split. Leave out train_on_val.")
 
     def read_split(self, name: str) -> Split | None:
         """The ``val`` or ``test`` split, or None if the folder has none."""
@@ -149,7 +157,7 @@ class RetrievalData(LightningDataModule):
 
     def _split(self, name: str) -> Split | None:
         if name not in self._parsed:
-            self._parsed[name] = self.read_split(name)
+            self._parsed[name] = None if name == "val" and self.train_on_val else self.read_split(name)
         return self._parsed[name]
 
     def held_out(self) -> str | None:
@@ -176,7 +184,8 @@ class RetrievalData(LightningDataModule):
         require(self.root.is_dir(), self.missing("There is no dataset"))
         clean = None
         if stage in ("fit", "audit") and not self.samples:
-            require(clean := Samples.of(self.read_train()), self.missing("There are no training rows"))
+            rows = self.read_train_and_val() if self.train_on_val else self.read_train()
+            require(clean := Samples.of(rows), self.missing("There are no training rows"))
         splits = [
             cast(Split, self._split(name)) for name in self.split_names(stage) if name not in self.splits
         ]
@@ -203,6 +212,9 @@ class RetrievalData(LightningDataModule):
             require(not lost.all(), f"Every training row in {self.root} names an image that cannot be read.")
             self.skipped_rows = int(lost.sum())
             self.samples, self.injected = self.add_noise(clean.with_pictures(sound).where(~lost))
+            if self.noise_oracle:
+                sound_rows = np.asarray(self.injected == "")
+                self.samples, self.injected = self.samples.where(sound_rows), self.injected[sound_rows]
         self._skipped |= set(faults)
         self._pictures, self.copies = {}, set()
 
@@ -217,6 +229,7 @@ class RetrievalData(LightningDataModule):
             protocol |= {"train_rows": len(self.samples), "noise_ratio": self.noise_ratio}
             protocol |= {"noise_seed": self.noise_seed, "skipped_train_rows": self.skipped_rows}
             protocol |= {"noise_kind": self.noise_kind} if self.noise_ratio else {}
+            protocol |= {name: True for name in ("noise_oracle", "train_on_val") if getattr(self, name)}
             protocol["train_content"] = self.samples.digest()
         protocol |= self._counts | {"skipped_images": len(self._skipped)}
         for name, split in self.splits.items():

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from lightning import Callback, LightningModule
 from torch import Tensor
@@ -14,6 +16,7 @@ from eigenlens.core.errors import InputError, cause_of, require
 from eigenlens.core.files import File
 from eigenlens.core.hardware import DTYPES
 from eigenlens.core.processes import Process
+from eigenlens.core.records import Item, Side
 from eigenlens.core.samples import Samples
 from eigenlens.datamodules.loading.batches import Collation, TrainBatch
 from eigenlens.datamodules.loading.loaders import EvalBatch
@@ -154,10 +157,11 @@ class RetrievalModule(LightningModule):
             seed(torch.initial_seed() + 1, self.device)  # DDP has reset the generator; one process has not
             offers = {*self.retriever.offers(), "siblings", WRONG}
             offers |= {DECOY + part for part in self.retriever.towers("query")}
-            self.objective.build(Context(self.retriever.backbone.width, samples), offers)
+            self.objective.build(Context(self.retriever.width, samples), offers)
+            trial = bool(self.trainer.fast_dev_run)  # type: ignore[attr-defined]
+            self.retriever.to(device).calibrate(partial(self._sample, samples, cache and not trial))
             if WRONG in self.objective.needs():
-                trial = bool(self.trainer.fast_dev_run)  # type: ignore[attr-defined]
-                self._judging = Judging(self.retriever.to(device), samples, parts, cache, trial)
+                self._judging = Judging(self.retriever, samples, parts, cache, trial)
             self._built_for = content
         needs = self.objective.needs()
         self.to(device).train()  # pretrained parts arrive in evaluation mode
@@ -170,6 +174,14 @@ class RetrievalModule(LightningModule):
             process=self._process,
             gpus=self.trainer.num_devices * (device.type == "cuda"),
         )
+
+    def _sample(self, samples: Samples, cache: bool, side: Side) -> list[Item]:
+        items = samples.items(
+            side, np.random.default_rng(0).choice(len(samples), min(1024, len(samples)), False)
+        )
+        if cache:
+            self.retriever.fill_cache(side, items.copy)
+        return items
 
     def setup(self, stage: str) -> None:
         precision = self.trainer.precision

@@ -1,6 +1,6 @@
 """RankVR (Huang et al., ICMR 2026): composed image retrieval under noisy triplets."""
 
-from typing import Any
+from typing import Any, Literal
 
 from eigenlens.backbones import Backbone, OpenClip
 from eigenlens.lightning_modules.base import RetrievalModule
@@ -15,11 +15,12 @@ class RankVR(RetrievalModule):
     soft labels. The objective is RCL + λ1 L_rank + λ2 KCL.
 
     Args:
-        backbone: A dual encoder, which gets a residual composer, or ``Blip2``. By default CLIP ViT-B/32.
+        backbone: A dual encoder, which gets a composer, or ``Blip2``. By default CLIP ViT-B/32.
         losses: Other terms than the paper's, by name.
-        hidden: The width of the residual composer.
+        hidden: The width of the composer.
         dropout: Its dropout.
         temperature: τ, by which the losses divide the scores. Null is the backbone's own.
+        composer: ``residual``, or CLIP4Cir's ``combiner`` as a baseline.
 
     Example:
         >>> Trainer(max_epochs=15).fit(RankVR(), Shoes("data/shoes", noise_ratio=0.2))
@@ -32,9 +33,10 @@ class RankVR(RetrievalModule):
         hidden: int = 512,
         dropout: float = 0.1,
         temperature: float | None = 0.07,
+        composer: Literal["residual", "combiner"] = "residual",
         **training: Any,
     ) -> None:
-        retriever = ComposedRetriever(backbone or OpenClip(fit="pad"), hidden, dropout)
+        retriever = ComposedRetriever(backbone or OpenClip(fit="pad"), hidden, dropout, composer)
         super().__init__(retriever, losses, temperature=temperature, **training)
 
     def default_losses(self) -> dict[str, Loss]:

@@ -21,6 +21,8 @@ class SAGAT(RetrievalModule):
         negatives: Training builds graphs for this many of each anchor's hardest negatives; null for all.
         shortlist: Evaluation builds graphs for this many of the globally best candidates; null for all.
         temperature: τ, by which the losses divide the scores. Null is the backbone's own.
+        rivals: A training pair teaches the graph only if the cosine ranks it this high in the batch. With
+            null all do, and wrong pairs then teach it to undo the cosine.
 
     Example:
         >>> Trainer(max_epochs=4).fit(SAGAT(), Flickr8k("data/flickr8k"))
@@ -36,6 +38,7 @@ class SAGAT(RetrievalModule):
         negatives: int | None = 3,
         shortlist: int | None = 32,
         temperature: float | None = 0.02,
+        rivals: int | None = 8,
         **training: Any,
     ) -> None:
         if backbone is None:
@@ -43,7 +46,7 @@ class SAGAT(RetrievalModule):
         if graph is None:
             retriever = DualEncoder(backbone, hidden, dropout)
         else:
-            retriever = GraphReranker(backbone, graph, hidden, dropout, negatives, shortlist)
+            retriever = GraphReranker(backbone, graph, hidden, dropout, negatives, shortlist, rivals)
         super().__init__(retriever, losses, temperature=temperature, **training)
 
     def default_losses(self) -> dict[str, Loss]:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from eigenlens.core.records import Item
 from eigenlens.datamodules.scenes import write_scenes
-from tests import tiny, tiny_vlms
+from tests import tiny, tiny_duals, tiny_vlms
 from tests.running import Runner
 
 
@@ -48,7 +48,9 @@ def tiny_blip2(tmp_path_factory):
 @pytest.fixture(scope="session")
 def backbones(tiny_clip, tiny_blip2, tmp_path_factory):
     vlm = tiny_vlms.save("smolvlm", tmp_path_factory.mktemp("vlm"))
-    return {"OpenClip": tiny_clip, "RegionFeatures": tiny_clip, "Blip2": tiny_blip2, "VLM": vlm}
+    others = {"Blip2": tiny_blip2, "VLM": vlm}
+    others["Transformers"] = tiny_duals.save("siglip", tmp_path_factory.mktemp("siglip"))
+    return {"OpenClip": tiny_clip, "RegionFeatures": tiny_clip, **others}
 
 
 @pytest.fixture(scope="session")

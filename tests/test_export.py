@@ -42,6 +42,8 @@ MODELS = {
     "dual": lambda names: DualEncoder(OpenClip(names["OpenClip"], text_blocks=1), hidden=8),
     "composed": lambda names: ComposedRetriever(OpenClip(names["OpenClip"], fit="targetpad")),
     "sketch": lambda names: SketchTextRetriever(OpenClip(names["OpenClip"], image_blocks="all"), "concat", 8),
+    "adapters": lambda names: ComposedRetriever(OpenClip(names["OpenClip"], taps=[0.5]), composer="combiner"),
+    "layout": lambda names: SketchTextRetriever(OpenClip(names["OpenClip"], taps=[0.5], tap_grid=3)),
     "mmeb": lambda names: MultimodalEmbedder(OpenClip(names["OpenClip"])),
     "blip2": lambda names: ComposedRetriever(Blip2(names["Blip2"])),
     "clip": lambda _: DualEncoder(Transformers(tiny_duals.save("clip", Path("base")), 1, 1, lora_rank=2), 8),

@@ -106,3 +106,15 @@ def test_a_decoy_always_differs(texts):
     for query, decoy in zip(queries, swap_part(queries, "text"), strict=True):
         assert decoy.image == "picture"
         assert decoy.text in set(texts) - {query.text}
+
+
+def test_the_oracle_keeps_exactly_the_rows_that_noise_left_alone(data):
+    clean, noisy, oracle = (
+        Triplets(data / "scenes", **options)
+        for options in ({}, {"noise_ratio": 0.5}, {"noise_ratio": 0.5, "noise_oracle": True})
+    )
+    for module in (clean, noisy, oracle):
+        module.setup("fit")
+    unchanged = [after for before, after in zip(clean.samples, noisy.samples, strict=True) if before == after]
+    assert list(oracle.samples) == unchanged
+    assert len(unchanged) == len(clean.samples) / 2

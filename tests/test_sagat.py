@@ -106,6 +106,18 @@ def test_training_gains_nothing_from_which_pairs_have_a_graph(model, monkeypatch
     torch.testing.assert_close(scores, texts.pooled @ images.pooled.T + 5)
 
 
+@pytest.mark.parametrize(("rivals", "teaches"), [(3, False), (None, True)])
+def test_a_pair_that_no_shortlist_would_hold_does_not_teach_the_graph(model, monkeypatch, rivals, teaches):
+    module, images = model(), torch.nn.functional.normalize(torch.randn(12, 64))
+    texts = images.clone()
+    texts[5] *= -1
+    module.rivals, terms = rivals, torch.zeros(12, 12, requires_grad=True)
+    monkeypatch.setattr(module, "graph_terms", lambda _q, _k, built, _p: terms * built)
+    scores = module.train_scores(Embeddings(texts), Embeddings(images), torch.eye(12).bool())
+    torch.nn.functional.cross_entropy(scores, torch.arange(12)).backward()
+    assert (terms.grad.diagonal() < 0).tolist() == [at != 5 or teaches for at in range(12)]
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 @torch.no_grad()
 def test_the_shortlist_is_reordered_and_stays_ahead_of_the_rest(model, reverse):

@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 from eigenlens.workflows import Job
 from eigenlens.workflows.configs import SHIPPED
 from eigenlens.workflows.grids import cells, read_spec
-from tests.running import results
+from tests.running import blank_report, results
 from tests.test_benchmarks import assert_valid_submission
 
 SPEC = """
@@ -100,3 +101,28 @@ def test_table_1_runs_the_datasets_that_are_there_and_names_the_others(run):
     assert "out/table.tex" in run.fails("table", "spec.yaml", *flags)
     run("table", "spec.yaml", *flags, "--overwrite")
     assert "Shoes" in Path("out/table.tex").read_text()
+
+
+def test_rows_tuned_in_one_column_keep_their_settings_in_the_others(run, data, tiny_clip):
+    base = f"-c scenes_rankvr --backbone {tiny_clip} --trainer.callbacks [] --trainer.max_epochs 1"
+    spec = {
+        "title": "Tuned once",
+        "datasets": {"Scenes": {"args": base, "folder": "scenes", "metrics": {"R@1": "test/recall@1"}}},
+        "rows": {"RankVR": ""},
+        "columns": {"clean": "", "noisy": "--data.noise_ratio 0.5"},
+        "seeds": [0, 1],
+        "one_seed": ["clean"],
+        "search": {"metric": "val/mrr", "trials": 2, "space": {"model.dropout": [0.25]}, "column": "noisy"},
+    }
+    Path("spec.yaml").write_text(json.dumps(spec))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("eigenlens.workflows.job.write_report", blank_report)
+        patch.setattr("eigenlens.workflows.grids.tune", lambda *_: [({}, 0), ({"model.dropout": 0.25}, 1)])
+        assert "(one for clean)" in run("table", "spec.yaml", "--data", data, "--out", "out")
+    assert set(pd.read_csv("out/tuning.csv").column) == {"noisy"}
+    runs = pd.read_csv("out/runs.csv")
+    assert runs.column.tolist() == ["clean", "noisy", "noisy"]
+    settings = [json.loads(Path(folder, "run.json").read_text())["settings"] for folder in runs.run]
+    assert {x["model.dropout"] for x in settings} == {0.25}
+    Path("spec.yaml").write_text(json.dumps(spec | {"one_seed": ["dirty"]}))
+    assert "has no column dirty" in run.fails("table", "spec.yaml")

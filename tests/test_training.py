@@ -175,3 +175,17 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, monkeypatch, method, minutes
         pd.testing.assert_frame_equal(
             pd.read_csv(whole / name), pd.read_csv(f"broken/{name}"), check_like=True
         )
+
+
+@pytest.mark.parametrize(("experiment", "val_rows"), [("shoes_rankvr", 2), ("sketches", 8)])
+def test_a_refit_trains_on_val_and_never_scores_it(run, experiment, val_rows):
+    plain, refit = (results(run.experiment(experiment, "--data.train_on_val", x)) for x in (False, True))
+    assert refit["protocol"]["train_rows"] == plain["protocol"]["train_rows"] + val_rows
+    assert refit["protocol"]["test"] == plain["protocol"]["test"]
+    assert {key.split("/")[0] for key in refit["metrics"]} == {"test"}
+
+
+def test_a_refit_is_refused_where_it_cannot_work(run):
+    refit = ["--data.train_on_val", "true"]
+    assert "--choose false" in run.fails(*run.arguments("sketches", *refit, "--choose", "true"))
+    assert "cannot train on its val" in run.fails(*run.arguments("cirr_rankvr", *refit))

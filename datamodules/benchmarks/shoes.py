@@ -64,6 +64,9 @@ class Shoes(RetrievalData):
     def read_train(self) -> list[Sample]:
         return self._triplets["train"]
 
+    def read_train_and_val(self) -> list[Sample]:
+        return sorted(self._triplets["train"] + self._triplets["val"], key=lambda sample: sample.row)
+
     def read_split(self, name: str) -> Split | None:
         rows = self._triplets[name]
         if not rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -215,6 +216,9 @@ class TableData(RetrievalData):
         require(rows or self._assigned is None, f"No row fell in train. {' '.join(self.notes[-3:])}")
         return self.samples_of(rows)
 
+    def read_train_and_val(self) -> Iterable[Sample]:
+        return self.samples_of(Rows.of(chain(self.rows("train"), self.rows("val"))))
+
     def samples_of(self, rows: Rows) -> Iterable[Sample]:
         """Those of :meth:`sample`. A task can make them all at once instead."""
         return map(self.sample, rows)
@@ -235,7 +239,8 @@ class TableData(RetrievalData):
         samples = [_with_pictures(self.sample(row), merged) for row in rows]
         extra = [Item(merged.get(at, at)) for at in more]
         tasks, protocol = self.tasks(samples, extra, ""), self.split_protocol(rows)
-        trained = self._identities("train") & set(first)
+        trained = self._identities("train") | (self._identities("val") if self.train_on_val else set())
+        trained &= set(first)
         if trained:
             seen = {first[identity] for identity in trained}
             unseen = [

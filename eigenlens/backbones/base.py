@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from eigenlens.backbones.pixels import Pixels
+from eigenlens.backbones.taps import TappedTower
 from eigenlens.backbones.tower import Tower
 from eigenlens.core.embeddings import Embeddings, Tokens
 from eigenlens.core.errors import InputError
@@ -74,6 +75,11 @@ class Backbone(Configurable, nn.Module, ABC):
     def image_width(self) -> int:
         """The length of the image tower's features, where they are not embeddings yet."""
         return self.width
+
+    @property
+    def taps(self) -> tuple[int, int, int] | None:
+        """The shape of each picture's ``Tokens.taps``: blocks, cells and width. None if it gives none."""
+        return self.image.shape if isinstance(self.image, TappedTower) else None
 
     @property
     def pixels(self) -> Pixels | None:

@@ -49,9 +49,10 @@ class Tower(nn.Module):
         stemmed, raw, inverse, blank = self.stemmed(given)
         hidden = self.reader.normalize(raw) if raw else stemmed
         assert hidden is not None
-        values, lengths, _ = self.top(hidden)
+        values, lengths, _, taps = self.top(hidden)
         lengths = lengths[inverse] * (inverse != blank)
-        return Tokens(values.index_select(0, inverse), lengths, len(inverse) * values.shape[1])
+        taps = None if taps is None else taps.index_select(0, inverse)
+        return Tokens(values.index_select(0, inverse), lengths, len(inverse) * values.shape[1], taps)
 
     def reading(self, reader: Reader) -> "Tower":
         """The same weights behind another reader."""
@@ -88,7 +89,7 @@ class Tower(nn.Module):
 
         @torch.no_grad()
         def encode(some: Sequence[Any]) -> list[Tensor]:
-            features, lengths, _ = self.stem(reader.normalize(to_device(reader.preprocess(some), device)))
+            features, lengths, *_ = self.stem(reader.normalize(to_device(reader.preprocess(some), device)))
             return [row[:length] for row, length in zip(features.cpu(), lengths.tolist(), strict=True)]
 
         unit = "texts" if reader.part == "text" else "pictures"

@@ -21,6 +21,8 @@ class Tokens(NamedTuple):
     """(N,)"""
     total: int
     """At least the sum of the lengths. Keeping it on the host spares a wait for the device."""
+    taps: Tensor | None = None
+    """(N, blocks, cells, width) in the output of an image tower that has them."""
 
     @classmethod
     def of(cls, values: Tensor, lengths: Tensor | None = None) -> "Tokens":

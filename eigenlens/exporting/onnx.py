@@ -2,10 +2,10 @@
 
 import logging
 import shutil
-from importlib.metadata import version
 import subprocess
 import sys
 import warnings
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 

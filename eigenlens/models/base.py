@@ -40,6 +40,7 @@ class Retriever(Configurable, nn.Module, ABC):
     """The kinds of backbone that it can use: see ``Backbone.fusion``."""
     chunk_size: int | None = None
     """The most rows to embed at once, if padding is costly or memory is short."""
+    reads_taps = False
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
@@ -47,7 +48,10 @@ class Retriever(Configurable, nn.Module, ABC):
             backbone.fusion in self.fusions,
             f"A {type(self).__name__} cannot use {type(backbone).__name__}. Choose a dual encoder.",
         )
-        self.backbone = backbone
+        require(
+            self.reads_taps or not backbone.taps, f"A {type(self).__name__} reads no taps. Set them to null."
+        )
+        self.backbone, self.width = backbone, backbone.width
         self.temperature = backbone.temperature
         """The τ that it was trained with. No ranking depends on it."""
         self.precision = torch.float32
@@ -80,6 +84,9 @@ class Retriever(Configurable, nn.Module, ABC):
         """The scores by which ``gallery`` is ranked. With ``reverse``, the gallery holds the queries."""
         return self.score(gallery, asked).T if reverse else self.score(asked, gallery)
 
+    def calibrate(self, items: Callable[[Side], Sequence[Item]]) -> None:
+        """Called before training, to take any statistics of the data. ``items`` gives a sample of a side."""
+
     def offers(self) -> set[str]:
         """What loss plugins may ask of it, besides what they may ask of any retriever."""
         return {"scores_from_vectors"}
@@ -110,11 +117,17 @@ class Retriever(Configurable, nn.Module, ABC):
 
     def features(self, side: Side, items: Sequence[Item], field: str | None = None) -> Tensor:
         """What the backbone alone makes of some items, or of one field of them: unit vectors on the CPU."""
+        return self.read(side, items, field, self.backbone.features)
+
+    def read(
+        self, side: Side, items: Sequence[Item], field: str | None, of: Callable[[Parts], Tensor]
+    ) -> Tensor:
+        """Any function of the towers' outputs, on the CPU."""
         towers = {name: tower for name, tower in self.towers(side).items() if field in (name, None)}
         batches = self._batches(Collator({name: tower.reader for name, tower in towers.items()}), items, 128)
         parts = ({name: tower(inputs[name]) for name, tower in towers.items()} for inputs in batches)
         with self.inferring(), self.autocast():
-            return torch.cat([self.backbone.features(part).cpu() for part in parts])
+            return torch.cat([of(part).cpu() for part in parts])
 
     def _batches(
         self, collate: Collator, items: Sequence[Item], size: int, bar: Any = None
@@ -169,7 +182,7 @@ class Retriever(Configurable, nn.Module, ABC):
 
     def _encode(self, side: Side, items: list[Item]) -> np.ndarray:
         if not items:
-            return np.empty((0, self.backbone.width), np.float32)
+            return np.empty((0, self.width), np.float32)
         return self.embed(side, items, 64, to_cpu=True).vectors.numpy()
 
     def fill_cache(self, side: Side, items: Callable[[], Iterable[Item]]) -> None:

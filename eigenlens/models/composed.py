@@ -1,47 +1,51 @@
 """A reference image and an edit text as one query."""
 
+from collections.abc import Callable, Sequence
+
 import torch
 from torch import Tensor, einsum
 
 from eigenlens.backbones import Backbone, Tower
 from eigenlens.backbones.base import Composer
-from eigenlens.core.embeddings import Embeddings, Tokens
-from eigenlens.core.records import Side
+from eigenlens.core.embeddings import Embeddings
+from eigenlens.core.errors import require
+from eigenlens.core.records import Item, Side
+from eigenlens.models.adapters import Adapter
 from eigenlens.models.base import Parts, Retriever
-from eigenlens.models.heads import ResidualHead
+from eigenlens.models.composers import COMPOSERS, Kind
 
 _SCORES = 2**24  # held at once
-
-
-class ResidualComposer(Composer):
-    """Image + text with a learned correction. Reference and target first pass through one shared head."""
-
-    def __init__(self, width: int, hidden: int, dropout: float) -> None:
-        super().__init__()
-        self.query_head = ResidualHead(width, hidden, dropout, inputs=2)
-        self.image_head = ResidualHead(width, hidden, dropout)
-
-    def query(self, image: Tokens, text: Tokens) -> Embeddings:
-        return Embeddings(self.query_head(self.image_head(image.pooled), text.pooled))
-
-    def target(self, image: Tokens) -> Embeddings:
-        return Embeddings(self.image_head(image.pooled))
 
 
 class ComposedRetriever(Retriever):
     """Retrieves the image that a reference image becomes when a text edits it.
 
     Args:
-        backbone: A dual encoder, which gets a residual composer, or one that brings its own, as BLIP-2 does.
-        hidden: The width of the residual composer; with 0 a query is the plain sum of its parts.
-        dropout: The residual composer's dropout.
+        backbone: A dual encoder, which gets a composer, or one that brings its own, as BLIP-2 does.
+        hidden: The width of the composer; with 0 a residual one is the plain sum of its parts.
+        dropout: The composer's dropout.
+        composer: ``residual``, or CLIP4Cir's ``combiner``. Either reads the backbone's taps, if it has any.
     """
 
     fusions = ("none", "composer")
+    reads_taps = True
 
-    def __init__(self, backbone: Backbone, hidden: int = 512, dropout: float = 0.1) -> None:
+    def __init__(
+        self, backbone: Backbone, hidden: int = 512, dropout: float = 0.1, composer: Kind = "residual"
+    ) -> None:
         super().__init__(backbone)
-        self.head = ResidualComposer(backbone.width, hidden, dropout) if backbone.fusion == "none" else None
+        require(composer in COMPOSERS, f"The composer must be {' or '.join(COMPOSERS)}, not {composer}.")
+        own = backbone.fusion == "composer"
+        require(not own or composer == "residual", f"{type(backbone).__name__} brings its own composer.")
+        self.head = None if own else COMPOSERS[composer](backbone, hidden, dropout)
+
+    def calibrate(self, items: Callable[[Side], Sequence[Item]]) -> None:
+        for field, adapter in self.head.adapters.items() if self.head else ():
+            if not adapter.is_calibrated:
+                side: Side = "query" if field == "text" else "target"
+                adapter.calibrate(
+                    self.read(side, items(side), field, lambda x: Adapter.features(*x.values()))
+                )
 
     @property
     def composer(self) -> Composer:

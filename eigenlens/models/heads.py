@@ -5,6 +5,13 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 
+def zero_linear(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
 class ResidualHead(nn.Module):
     """The unit-length sum of its inputs and of a two-layer correction that starts at zero.
 
@@ -21,9 +28,7 @@ class ResidualHead(nn.Module):
         super().__init__()
         self.correction = None
         if hidden:
-            last = nn.Linear(hidden, width)
-            nn.init.zeros_(last.weight)
-            nn.init.zeros_(last.bias)
+            last = zero_linear(hidden, width)
             first = nn.Linear(inputs * width, hidden)
             self.correction = nn.Sequential(first, nn.GELU(), nn.Dropout(dropout), last)
 

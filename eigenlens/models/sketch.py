@@ -11,6 +11,7 @@ from eigenlens.backbones.sketches import SketchReader
 from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.errors import InputError
 from eigenlens.core.records import Side
+from eigenlens.models.adapters import Layout
 from eigenlens.models.base import Parts, Retriever
 from eigenlens.models.heads import ResidualHead
 
@@ -20,7 +21,8 @@ Fusion = Literal["sum", "max", "concat"]
 class SketchTextRetriever(Retriever):
     """Fuses the unit vectors of a sketch and a text. Sketches and photos share the image tower.
 
-    A blank sketch or an empty text is the zero vector, so the other part alone is the query.
+    A blank sketch or an empty text is the zero vector, so the other part alone is the query. If the backbone
+    has taps, sketches and photos also get a :class:`Layout`, which lengthens the vectors.
 
     Args:
         backbone: A dual encoder.
@@ -28,6 +30,8 @@ class SketchTextRetriever(Retriever):
         hidden: The width of a residual head on each of the three vectors; 0 for none.
         dropout: The heads' dropout.
     """
+
+    reads_taps = True
 
     def __init__(
         self, backbone: Backbone, fusion: Fusion = "sum", hidden: int = 0, dropout: float = 0.1
@@ -42,6 +46,8 @@ class SketchTextRetriever(Retriever):
         if fusion == "concat":
             self.projection = nn.Linear(2 * width, width, bias=False)
             self.projection.load_state_dict({"weight": torch.eye(width).repeat(1, 2)})
+        self.layout = Layout(backbone.taps) if backbone.taps else None
+        self.width += self.layout.width if self.layout else 0
         self._query_towers = {
             "sketch": backbone.image.reading(SketchReader(pictures)),
             "text": backbone.text.reading(backbone.text.reader.optional()),
@@ -58,10 +64,16 @@ class SketchTextRetriever(Retriever):
         drawn = self.sketch_head(sketch.pooled) * sketch.present
         written = self.text_head(text.pooled) * text.present
         fused = self.fuse(drawn, written).where(sketch.present & text.present, drawn + written)
+        if self.layout:
+            placed, written = self.layout(sketch) * sketch.present, self.layout.blank(written)
+            fused, drawn = torch.cat([fused, placed], dim=1), normalize(torch.cat([drawn, placed], dim=1))
         return Embeddings(normalize(fused.float(), dim=-1), {"sketch": drawn, "text": written})
 
     def embed_targets(self, parts: Parts) -> Embeddings:
-        return Embeddings(self.image_head(parts["image"].pooled))
+        vectors = self.image_head((image := parts["image"]).pooled)
+        return Embeddings(
+            normalize(torch.cat([vectors, self.layout(image)], dim=1)) if self.layout else vectors
+        )
 
     def fuse(self, sketch: Tensor, text: Tensor) -> Tensor:
         if self.fusion == "concat":

@@ -77,14 +77,19 @@ def _run_all(work: Callable[[Cell], T], grid: list[Cell], jobs: int, label: str)
 
 def _tuned(search: Search, grid: list[Cell], jobs: int) -> tuple[list[Cell], pd.DataFrame]:
     """The grid with each cell's best settings, which are found on its first seed; and every trial."""
-    first = {cell[:3]: cell for cell in reversed(grid) if cell.arguments[0] == "fit"}
+
+    def tuned_as(cell: Cell) -> tuple[str, str, str]:
+        return cell.dataset, cell.row, search.column or cell.column
+
+    trained = [cell for cell in reversed(grid) if cell.arguments[0] == "fit"]
+    first = {cell[:3]: cell for cell in trained if cell[:3] == tuned_as(cell)}
     searches = _run_all(partial(_tune_cell, search), list(first.values()), jobs, "Tuning")
     best, lines = {}, []
     for key, tried in zip(first, searches, strict=True):
         best[key] = as_flags(tried[int(np.nanargmax([score for _, score in tried]))][0])
         lines += [(*key, shlex.join(flags := as_flags(x)), score, flags == best[key]) for x, score in tried]
     trials = pd.DataFrame(lines, columns=["dataset", "row", "column", "arguments", search.metric, "chosen"])
-    return [cell._replace(arguments=cell.arguments + best.get(cell[:3], [])) for cell in grid], trials
+    return [cell._replace(arguments=cell.arguments + best.get(tuned_as(cell), [])) for cell in grid], trials
 
 
 def _standings(table: pd.DataFrame) -> pd.Series:
@@ -153,9 +158,8 @@ def run_table(
     absent = _leave_out_absent(spec, data, extra)
     grid = list(cells(spec, data, extra))
     shape = len(spec.datasets), len(spec.rows), max(1, len(spec.columns)), len(spec.seeds)
-    print(
-        f"{spec.title}\n{len(grid)} runs: datasets × rows × columns × seeds = {' × '.join(map(str, shape))}."
-    )
+    product = "datasets × rows × columns × seeds"
+    print(f"{spec.title}\n{len(grid)} runs: {product} = {' × '.join(map(str, shape))}.")
     print("Finished runs are skipped.", flush=True)
     jobs = jobs or (1 if torch.cuda.is_available() else min(spec.jobs, os.cpu_count() or 1))
     lines = []
@@ -168,10 +172,12 @@ def run_table(
     table = pd.DataFrame(lines, columns=["dataset", "row", "column", "metric", "value", "run", "key"])
     table = table.assign(standing=_standings(table)).drop(columns="key")
     counted = f"Mean ± s.d. over {len(spec.seeds)} seeds" if len(spec.seeds) > 1 else "One seed"
+    counted += f" (one for {', '.join(spec.one_seed)})" * (bool(spec.one_seed) and len(spec.seeds) > 1)
     chose = any("choice" in Run(run).results() for run in table.run.unique())
     notes = [f"{counted}, {'weights chosen on val' if chose else 'last checkpoint'}.", *spec.notes, *absent]
     if spec.search:
-        notes[0] += f" Each cell was tuned for {spec.search.metric} in {spec.search.trials} trials."
+        what = f"row was tuned at {spec.search.column}" if spec.search.column else "cell was tuned"
+        notes[0] += f" Each {what} for {spec.search.metric} in {spec.search.trials} trials."
     notes += [f"Every run also had `{shlex.join(extra)}`."] if extra else []
     with replacing(files, overwrite):
         if spec.search:

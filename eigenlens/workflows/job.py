@@ -55,6 +55,10 @@ class Job:
         trainer = self.options.values.trainer
         trainer.precision = choose_precision(trainer.precision, trainer.accelerator)
         values, arguments = self.options.values, self.options.values.data.init_args
+        require(
+            not (self.command == "fit" and values.choose and arguments.get("train_on_val")),
+            "With train_on_val there is no val to choose on. Also pass --choose false.",
+        )
         if values.choose and "val_share" in arguments and arguments.val_share is None:
             arguments.val_share = VAL_SHARE
         self.data = request.data(self.options)

@@ -37,6 +37,8 @@ class Spec:
     rows: dict[str, str]
     columns: dict[str, str] = field(default_factory=dict)
     seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
+    one_seed: list[str] = field(default_factory=list)
+    """Columns that get the first seed only."""
     untrained: list[str] = field(default_factory=list)
     """Rows that are evaluated without training."""
     jobs: int = 1
@@ -73,6 +75,9 @@ def read_spec(path: Path) -> Spec:
         row for row in (*spec.untrained, *(spec.search.rows if spec.search else ())) if row not in spec.rows
     ]
     require(not odd, f"{path} has no row {', '.join(odd)}.")
+    named = [*spec.one_seed, *filter(None, [spec.search and spec.search.column])]
+    odd = [str(column) for column in named if column not in spec.columns]
+    require(not odd, f"{path} has no column {', '.join(odd)}.")
     return spec
 
 
@@ -80,7 +85,7 @@ def cells(spec: Spec, data: Path, extra: Sequence[str]) -> Iterator[Cell]:
     grid = product(spec.datasets.items(), spec.rows.items(), (spec.columns or {"": ""}).items())
     for (name, dataset), (row, row_args), (column, column_args) in grid:
         untrained = row in spec.untrained
-        for seed in spec.seeds[:1] if untrained else spec.seeds:
+        for seed in spec.seeds[:1] if untrained or column in spec.one_seed else spec.seeds:
             arguments = [
                 "test" if untrained else "fit",
                 *shlex.split(f"{dataset.args} {row_args} {column_args}"),

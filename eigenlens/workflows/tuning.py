@@ -19,6 +19,8 @@ class Search:
     """For every row."""
     rows: dict[str, Any] = field(default_factory=dict)
     """Further spaces, each for the row that it is named after."""
+    column: str | None = None
+    """Tune each row in this column only, and use its settings in all."""
 
     def __post_init__(self) -> None:
         require(self.metric.startswith("val/"), f"search.metric must be one of val's, not {self.metric}.")

@@ -13,6 +13,7 @@ from eigenlens.backbones.open_clip import converting
 from eigenlens.backbones.pixels import Decode, Fit, PictureReader, Pixels
 from eigenlens.backbones.portable import Portable
 from eigenlens.backbones.readers import TextReader
+from eigenlens.backbones.taps import tapped
 from eigenlens.backbones.tower import Blocks, Tower, WholeTower
 from eigenlens.core.embeddings import Tokens
 from eigenlens.core.errors import require
@@ -35,6 +36,8 @@ class OpenClip(Backbone):
         tokens: Give a feature for every patch and word, besides the pooled one.
         preprocess: With a weights file, the tag whose preprocessing it needs. Only where the tags differ.
         decode: ``reduced`` decodes large JPEGs at a fraction of their size; ``full`` never does.
+        taps: The model also gets the patches at these shares of the image tower's depth, such as [0.6].
+        tap_grid: They are averaged over the cells of a grid with this many to a side.
 
     Example:
         >>> backbone = OpenClip("ViT-B-16", "laion2b_s34b_b88k", image_blocks=2)
@@ -50,6 +53,8 @@ class OpenClip(Backbone):
         tokens: bool = False,
         preprocess: str | None = None,
         decode: Decode = "reduced",
+        taps: list[float] | None = None,
+        tap_grid: int = 1,
     ) -> None:
         from eigenlens.backbones.open_clip.loading import load  # open_clip is slow to import
         from eigenlens.backbones.open_clip.towers import TextTransformerTower, VisionTransformerTower
@@ -68,6 +73,10 @@ class OpenClip(Backbone):
         else:
             _require_whole(name, "image", image_blocks, tokens)
             image = WholeTower(visual, PictureReader(pixels), (config, pixels), image_blocks == "all")
+        square = isinstance(image, VisionTransformerTower) and len(set(visual.grid_size)) == 1
+        image = tapped(
+            image, taps, tap_grid, (visual.transformer.width, config["embed_dim"]) if square else None
+        )
         text: Tower
         if TextTransformerTower.fits(model):
             text = TextTransformerTower(model, TextReader(_Trimmed(tokenizer)), config, text_blocks, tokens)

@@ -18,6 +18,7 @@ from eigenlens.backbones.hub import load_model, loading, model_type
 from eigenlens.backbones.lora import add_lora, merged_weights
 from eigenlens.backbones.pixels import Decode, Fit, PictureReader, Pixels
 from eigenlens.backbones.readers import TextReader
+from eigenlens.backbones.taps import tapped
 from eigenlens.backbones.tower import BlockTower
 from eigenlens.backbones.transformers import towers
 from eigenlens.core.embeddings import Tokens
@@ -41,6 +42,8 @@ class Transformers(Backbone):
             By default, as the model was trained. A NaFlex model keeps each picture's own shape.
         tokens: Give a feature for every patch and word, besides the pooled one.
         decode: ``reduced`` decodes large JPEGs at a fraction of their size; ``full`` never does.
+        taps: The model also gets the patches at these shares of the image tower's depth, such as [0.6].
+        tap_grid: They are averaged over the cells of a grid with this many to a side.
 
     Example:
         >>> backbone = Transformers("google/siglip2-base-patch16-224", text_blocks=3, lora_rank=8)
@@ -58,6 +61,8 @@ class Transformers(Backbone):
         fit: Fit | None = None,
         tokens: bool = False,
         decode: Decode = "reduced",
+        taps: list[float] | None = None,
+        tap_grid: int = 1,
     ) -> None:
         require(lora_rank >= 0, f"lora_rank must be 0 or more, not {lora_rank}.")
         require(
@@ -83,11 +88,13 @@ class Transformers(Backbone):
             for block in tower.blocks[len(tower.blocks) - int(tower.trained) :]:
                 add_lora(block, lora_rank, lora_alpha)
         width = config.projection_dim if kind == "clip" else config.vision_config.hidden_size
-        super().__init__(image, text, width, math.exp(-model.logit_scale.item()), tokens)
+        widths = None if kind == "siglip2" else (config.vision_config.hidden_size, width)
+        temperature = math.exp(-model.logit_scale.item())
+        super().__init__(tapped(image, taps, tap_grid, widths), text, width, temperature, tokens)
         self._original, self._tokenize = (model, processor), tokenize
 
     def words(self, text: str) -> list[str]:
-        ids, (length,), _ = self._tokenize([text])
+        ids, (length,), *_ = self._tokenize([text])
         shown = ids[0, self._tokenize.causal : length].tolist()
         return [self._tokenize.tokenizer.decode([token]).strip() for token in shown]
 
