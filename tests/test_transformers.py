@@ -9,6 +9,8 @@ from torch.nn.functional import normalize
 
 import eigenlens
 from eigenlens.backbones import Transformers
+from eigenlens.backbones.transformers import frozen
+from eigenlens.core.hardware import has_cpu_bf16
 from eigenlens.models import DualEncoder
 from tests import tiny_duals
 from tests.running import checkpoint, results
@@ -120,3 +122,16 @@ def test_the_real_siglip2_matches_transformers(data):
     images, words = stock(name, paths, texts)
     np.testing.assert_allclose(model.encode_targets(image=paths), images, atol=1e-5)
     np.testing.assert_allclose(model.encode_queries(text=texts), words, atol=1e-5)
+
+
+@pytest.mark.skipif(not has_cpu_bf16(), reason="this CPU has no bf16 instructions")
+@torch.no_grad()
+def test_frozen_siglip_blocks_in_bf16_match_the_stock_ones(models):
+    block = Transformers(models["siglip"], image_blocks=1).image.blocks[0]
+    for weight in block.parameters():
+        weight += 0.1 * torch.randn_like(weight)
+    expected = block(x := torch.randn(3, 9, block.embed_dim), None)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert frozen.applies(block, x)
+        torch.testing.assert_close(frozen.run_block(block, x).float(), expected, atol=0.06, rtol=0)
+        assert not frozen.applies(block.requires_grad_(), x)

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from eigenlens.core.hardware import in_cpu_bf16
+
 _SCORES = 2**23  # held at once
 
 
 def _products_are_faster(q: Tensor) -> bool:
-    bf16 = q.is_cpu and torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
-    return bf16 and (q.requires_grad or q.shape[2] > 128) and q.shape[2] <= 1024
+    return in_cpu_bf16(q) and (q.requires_grad or q.shape[2] > 128) and q.shape[2] <= 1024
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float | None = None) -> Tensor:

@@ -27,6 +27,15 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def has_cpu_bf16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+def in_cpu_bf16(x: torch.Tensor) -> bool:
+    """Whether autocast would multiply it in bf16 on a CPU."""
+    return x.is_cpu and torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+
+
 def _best_accelerator() -> str:
     return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
 
@@ -41,7 +50,7 @@ def choose_precision(asked: object = None, accelerator: object = "auto") -> str:
         return "32-true"
     if accelerator != "cpu" and torch.cuda.is_available():
         return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-    return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
+    return "bf16-mixed" if has_cpu_bf16() else "32-true"
 
 
 def choose_device(asked: str | torch.device | None = None) -> torch.device:

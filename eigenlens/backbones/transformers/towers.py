@@ -11,6 +11,7 @@ from torch.nn.functional import linear, pad
 from eigenlens.backbones.pixels import Decode, PictureReader, Pixels, in_threads, standardized
 from eigenlens.backbones.readers import Reader
 from eigenlens.backbones.tower import Blocks, BlockTower
+from eigenlens.backbones.transformers import frozen
 from eigenlens.core.embeddings import Tokens
 
 
@@ -29,8 +30,11 @@ class _Encoder(BlockTower):
     def run(self, blocks: Sequence[Any], hidden: Tokens) -> Tokens:
         x = hidden.values
         for block in blocks:
-            x = block(x, None, is_causal=self.reader.part == "text")
+            x = self.through(block, x)
         return hidden._replace(values=x)
+
+    def through(self, block: Any, x: Tensor) -> Tensor:
+        return frozen.run_block(block, x) if frozen.applies(block, x) else block(x, None)
 
 
 class ClipVision(_Encoder):
@@ -53,6 +57,9 @@ class ClipText(_Encoder):
     parts = {"tower": "text_model", "projection": "text_projection"}  # noqa: RUF012
     head = "tower.final_layer_norm", "projection"
 
+    def through(self, block: Any, x: Tensor) -> Tensor:
+        return block(x, None, is_causal=True)
+
     def embed(self, raw: Tokens) -> Tokens:
         return raw._replace(values=self.model.tower.embeddings(raw.values))
 
@@ -69,7 +76,9 @@ class SiglipVision(_Encoder):
     head = "tower.post_layernorm", "tower.head"
 
     def embed(self, raw: Tokens) -> Tokens:
-        return Tokens.of(self.model.tower.embeddings(raw.values))
+        """In float32. In bf16 this one layer moves a product photo's vector 30 times as far as the rest do."""
+        with torch.autocast(raw.values.device.type, enabled=False):
+            return Tokens.of(self.model.tower.embeddings(raw.values))
 
     def pool(self, patches: Tensor, mask: Tensor) -> Tensor:
         """The head's attention has one query, so its keys and values need no projection for each patch."""
@@ -145,8 +154,8 @@ class SiglipText(_Encoder):
     def run(self, blocks: Sequence[Any], hidden: Tokens) -> Tokens:
         x, marks = hidden.values[..., :-1], hidden.values[..., -1:]
         for block in blocks:
-            x = block(x, None)
-        return hidden._replace(values=torch.cat([x, marks], dim=2))
+            x = self.through(block, x)
+        return hidden._replace(values=torch.cat([x, marks.to(x.dtype)], dim=2))
 
     def finish(self, blocks: Sequence[Any], hidden: Tokens) -> Tokens:
         x = self.run(blocks, hidden).values
