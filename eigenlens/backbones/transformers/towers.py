@@ -76,7 +76,7 @@ class SiglipVision(_Encoder):
     head = "tower.post_layernorm", "tower.head"
 
     def embed(self, raw: Tokens) -> Tokens:
-        """In float32. In bf16 this one layer moves a product photo's vector 30 times as far as the rest do."""
+        """In float32. In bf16 this layer moves a product photo's vector further than all the rest do."""
         with torch.autocast(raw.values.device.type, enabled=False):
             return Tokens.of(self.model.tower.embeddings(raw.values))
 
