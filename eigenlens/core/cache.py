@@ -27,6 +27,11 @@ Encode = Callable[[Sequence[Any]], Sequence[Tensor]]
 """Turns some inputs into one (length, width) tensor each."""
 
 
+def entry(fingerprint: str) -> Path:
+    """A folder that ``eigenlens cache`` lists and prunes."""
+    return cache_folder() / f"features-{FORMAT}" / fingerprint
+
+
 class _Shard(NamedTuple):
     keys: np.ndarray
     offsets: np.ndarray
@@ -49,7 +54,7 @@ class FeatureCache:
     """
 
     def __init__(self, fingerprint: str, scale: int = 1, label: str = "") -> None:
-        self.__setstate__((cache_folder() / f"features-{FORMAT}" / fingerprint, scale, label))
+        self.__setstate__((entry(fingerprint), scale, label))
 
     def __getstate__(self) -> tuple[Path, int, str]:
         """A worker process maps the shards again instead of receiving a copy of them."""

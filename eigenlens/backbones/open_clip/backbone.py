@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,15 +11,17 @@ import torch
 from torch import Tensor, nn
 
 from eigenlens.backbones.base import Backbone
-from eigenlens.backbones.open_clip import converting
+from eigenlens.backbones.open_clip import converting, plain
+from eigenlens.backbones.open_clip.towers import TextTransformerTower, VisionTransformerTower
 from eigenlens.backbones.pixels import Decode, Fit, PictureReader, Pixels
 from eigenlens.backbones.portable import Portable
 from eigenlens.backbones.readers import TextReader
 from eigenlens.backbones.taps import tapped
 from eigenlens.backbones.tower import Blocks, Tower, WholeTower
+from eigenlens.core.cache import entry
 from eigenlens.core.embeddings import Tokens
 from eigenlens.core.errors import require
-from eigenlens.core.files import write_json, write_weights
+from eigenlens.core.files import digest, write_json, write_weights
 
 _FITS: dict[str, Fit] = {"shortest": "crop", "longest": "pad", "squash": "squash"}
 
@@ -56,29 +60,26 @@ class OpenClip(Backbone):
         taps: list[float] | None = None,
         tap_grid: int = 1,
     ) -> None:
-        from eigenlens.backbones.open_clip.loading import load  # open_clip is slow to import
-        from eigenlens.backbones.open_clip.towers import TextTransformerTower, VisionTransformerTower
-
-        model, config, tokenizer = load(name, pretrained, preprocess)
+        model, config, tokenizer, plain_image, plain_text = _load(name, pretrained, preprocess)
         visual, given = model.requires_grad_(False).eval().visual, model.visual.preprocess_cfg
         size = given["size"] if isinstance(given["size"], int) else tuple(given["size"])
         fit = fit or _FITS[given["resize_mode"]]
         pixels = Pixels(size, tuple(given["mean"]), tuple(given["std"]), fit, given["interpolation"], decode)
         temperature, model.visual = math.exp(-model.logit_scale.item()), nn.Identity()
         image: Tower
-        if VisionTransformerTower.fits(visual):
+        if plain_image:
             image = VisionTransformerTower(
                 visual, PictureReader(pixels), (config, pixels), image_blocks, tokens
             )
         else:
             _require_whole(name, "image", image_blocks, tokens)
             image = WholeTower(visual, PictureReader(pixels), (config, pixels), image_blocks == "all")
-        square = isinstance(image, VisionTransformerTower) and len(set(visual.grid_size)) == 1
+        square = plain_image and len(set(visual.grid_size)) == 1
         image = tapped(
             image, taps, tap_grid, (visual.transformer.width, config["embed_dim"]) if square else None
         )
         text: Tower
-        if TextTransformerTower.fits(model):
+        if plain_text:
             text = TextTransformerTower(model, TextReader(_Trimmed(tokenizer)), config, text_blocks, tokens)
         else:
             _require_whole(name, "text", text_blocks, tokens)
@@ -87,9 +88,16 @@ class OpenClip(Backbone):
                 if key.startswith(("logit_", "text_decoder.")):  # the temperature, and CoCa's captioner
                     weight.requires_grad_(False)
         super().__init__(image, text, config["embed_dim"], temperature, tokens)
-        self._original, self.tokenizer = (config, visual, model), tokenizer
-        is_plain = not any(isinstance(tower, WholeTower) for tower in (image, text))
-        self.formats = ("open_clip", "transformers")[: 1 + is_plain]
+        self._original, self._name, self._tokenize = (config, visual, model), name, tokenizer
+        self.formats = ("open_clip", "transformers")[: 1 + (plain_image and plain_text)]
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """open_clip's own."""
+        import open_clip
+
+        is_own = not isinstance(self._tokenize, plain.Tokenize)
+        return self._tokenize if is_own else open_clip.get_tokenizer(self._name.replace("/", "-"))
 
     def words(self, text: str) -> list[str]:
         ids = self.text.reader.preprocess([text]).values[0, 1:]
@@ -116,6 +124,15 @@ class OpenClip(Backbone):
         write_json(folder / "open_clip_config.json", {"model_cfg": config, "preprocess_cfg": preprocessing})
         if hasattr(self.tokenizer, "save_pretrained"):
             self.tokenizer.save_pretrained(folder)
+
+
+def _load(name: str, pretrained: str | None, preprocess: str | None) -> plain.Loaded:
+    memory = entry(digest("open_clip", version("open_clip_torch"), name, pretrained, preprocess))
+    if known := plain.recall(memory):
+        return known
+    from eigenlens.backbones.open_clip.loading import load  # open_clip is slow to import
+
+    return load(name, pretrained, preprocess, memory)
 
 
 class _Trimmed:

@@ -1,30 +1,54 @@
 """An open_clip model with the right weights, activation, preprocessing and tokenizer."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
 import open_clip
+from open_clip.transformer import ResidualAttentionBlock, VisionTransformer
 from safetensors import SafetensorError
-from torch.overrides import TorchFunctionMode
+from torch import nn
 
+from eigenlens.backbones.open_clip import converting, plain
 from eigenlens.core.errors import InputError, cause_of, require
 
 _PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
 _FAILURES = (RuntimeError, OSError, ValueError, ImportError, EOFError, UnpicklingError, SafetensorError)
 
 
-class _SkipRandomInit(TorchFunctionMode):
-    """Drawing 150 million numbers that the pretrained weights then replace takes seconds."""
+def load(name: str, pretrained: str | None, preprocess: str | None, memory: Path) -> plain.Loaded:
+    """A published model of the plain shape is remembered in the folder ``memory``, and opened from there."""
+    model, config, tokenizer = _create(name, pretrained, preprocess)
+    stock = plain.Loaded(model, config, tokenizer, _is_plain_image(model.visual), _is_plain_text(model))
+    if ":" in name or not (tag := open_clip.get_pretrained_cfg(_plain(name), str(pretrained))):
+        return stock
+    if not plain.fits(config, weights := open_clip.download_pretrained(tag)):
+        return stock
+    with suppress(InputError):  # the cache may be read-only
+        portable = converting.portable_tokenizer(tokenizer, fixed=False).tokenizer
+        plain.remember(memory, f"{name}:{pretrained}: config and tokenizer", stock, weights, portable)
+    return plain.recall(memory) or stock
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_"):
-            return args[0] if args else kwargs["tensor"]
-        return func(*args, **(kwargs or {}))
+
+def _is_plain_image(model: Any) -> bool:
+    pooled = type(model) is VisionTransformer and model.attn_pool is None and model.pool_type == "tok"
+    return pooled and model.proj is not None and _has_plain_blocks(model)
 
 
-def load(name: str, pretrained: str | None, preprocess: str | None) -> tuple[Any, dict[str, Any], Any]:
+def _is_plain_text(model: Any) -> bool:
+    causal = (
+        type(model) is open_clip.CLIP and model.text_pool_type == "argmax" and model.attn_mask is not None
+    )
+    return causal and isinstance(model.text_projection, nn.Parameter) and _has_plain_blocks(model)
+
+
+def _has_plain_blocks(model: Any) -> bool:
+    return all(type(block) is ResidualAttentionBlock for block in model.transformer.resblocks)
+
+
+def _create(name: str, pretrained: str | None, preprocess: str | None) -> tuple[Any, dict[str, Any], Any]:
     """The model, its config and its tokenizer."""
     preprocessing = None
     if ":" in name:
@@ -37,7 +61,7 @@ def load(name: str, pretrained: str | None, preprocess: str | None) -> tuple[Any
     logging.getLogger("open_clip").setLevel(logging.CRITICAL)  # it logs each error that it raises
     part = f"open_clip model {name} ({pretrained or 'its own weights'})"
     try:
-        with _SkipRandomInit():
+        with plain.SkipRandomInit():
             model = open_clip.create_model(
                 name, pretrained, require_pretrained=True, force_preprocess_cfg=preprocessing
             )

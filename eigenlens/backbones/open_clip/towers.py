@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import open_clip
 import torch
-from open_clip.transformer import ResidualAttentionBlock, VisionTransformer
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import linear
 
 from eigenlens.backbones.open_clip.blocks import run_blocks
@@ -22,13 +20,12 @@ class VisionTransformerTower(BlockTower):
         head = model.ln_post, model.proj
         super().__init__(model, model.transformer.resblocks, head, reader, settings, trained, tokens)
 
-    @staticmethod
-    def fits(model: Any) -> bool:
-        plain = type(model) is VisionTransformer and model.attn_pool is None and model.pool_type == "tok"
-        return plain and model.proj is not None and _has_plain_blocks(model)
-
     def embed(self, raw: Tokens) -> Tokens:
-        return Tokens.of(self.model._embeds(raw.values))
+        model = self.model
+        patches = model.conv1(raw.values).flatten(2).transpose(1, 2)
+        first = model.class_embedding.to(patches.dtype).expand(patches.shape[0], 1, -1)
+        x = torch.cat([first, patches], dim=1) + model.positional_embedding.to(patches.dtype)
+        return Tokens.of(model.ln_pre(model.patch_dropout(x)))
 
     def run(self, blocks: Sequence[Any], hidden: Tokens) -> Tokens:
         return hidden._replace(values=run_blocks(blocks, hidden, causal=False))
@@ -52,12 +49,6 @@ class TextTransformerTower(BlockTower):
         head = model.ln_final, model.text_projection
         super().__init__(model, model.transformer.resblocks, head, reader, settings, trained, tokens)
 
-    @staticmethod
-    def fits(model: Any) -> bool:
-        plain = type(model) is open_clip.CLIP and model.text_pool_type == "argmax"
-        causal = plain and model.attn_mask is not None
-        return causal and isinstance(model.text_projection, nn.Parameter) and _has_plain_blocks(model)
-
     def embed(self, raw: Tokens) -> Tokens:
         positions = self.model.positional_embedding[: raw.values.shape[1]]
         return raw._replace(values=self.model.token_embedding(raw.values) + positions)
@@ -73,10 +64,6 @@ class TextTransformerTower(BlockTower):
             return Tokens.of(x)
         pooled = x[torch.arange(x.shape[0], device=x.device), last]
         return hidden._replace(values=torch.cat([pooled[:, None], x[:, 1:]], dim=1))
-
-
-def _has_plain_blocks(model: Any) -> bool:
-    return all(type(block) is ResidualAttentionBlock for block in model.transformer.resblocks)
 
 
 def _value_path(block: Any, patches: Tensor) -> Tensor:
