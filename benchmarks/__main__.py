@@ -20,6 +20,8 @@ from eigenlens.core.hardware import choose_precision
 CASES = {
     name: f"benchmarks.{module}:{name}"
     for module, names in {
+        "waiting": "time_to_accuracy indexing",
+        "nearest": "a_query",
         "clip_training": "both_towers locked_image",
         "zero_shot": "zero_shot",
         "composed": "composed",
@@ -27,7 +29,7 @@ CASES = {
         "vlm": "lora_step large_batch",
         "sources": "clip_step",
         "scale": "a_million_vectors coco_5k sparse_graph search",
-        "large_tables": "a_million_rows ten_million_rows audit_at_scale",
+        "large_tables": "a_million_rows ten_million_rows audit_against_lemon audit_at_scale",
         "serving": "api onnx",
         "commands": "commands",
     }.items()

@@ -34,14 +34,12 @@ _MORE = 1 if DEVICE == "cpu" else 4
 def both_towers(data: Path, scratch: Path) -> Iterator[Line]:
     """One caption to a picture, so that no batch repeats one."""
     pairs = Flickr8k(data / "flickr8k").read_pairs("train")[::5][: 6 * BATCH * _MORE]
-    yield _race(f"Fine-tune both CLIP towers, {len(pairs)} pairs", pairs, scratch, False, "1.5×, then 2×")
+    yield _race(f"Fine-tune both CLIP towers, {len(pairs)} pairs", pairs, scratch, False)
 
 
 def locked_image(data: Path, scratch: Path) -> Iterator[Line]:
     pairs = Flickr8k(data / "flickr8k").read_pairs("train")[: 5 * BATCH * _MORE]
-    yield _race(
-        f"The image tower locked, {len(pairs)} pairs, 3 epochs, cold cache", pairs, scratch, True, "5×"
-    )
+    yield _race(f"The image tower locked, {len(pairs)} pairs, 3 epochs, cold cache", pairs, scratch, True)
 
 
 def _table(pairs: Sequence[Sample], scratch: Path) -> Path:
@@ -52,7 +50,7 @@ def _table(pairs: Sequence[Sample], scratch: Path) -> Path:
     return path
 
 
-def _race(work: str, pairs: list[Sample], scratch: Path, locked: bool, goal: str) -> Line:
+def _race(work: str, pairs: list[Sample], scratch: Path, locked: bool) -> Line:
     cold_cache(scratch)
     flags: list[object] = ["--data.root", _table(pairs, scratch).parent, "--data.batch_size", BATCH]
     flags += ["--model.backbone.pretrained", WEIGHTS, "--model.backbone.preprocess", "openai"]
@@ -70,7 +68,7 @@ def _race(work: str, pairs: list[Sample], scratch: Path, locked: bool, goal: str
     stream = _table([pair for batch in ours.result.batches for pair in batch], scratch)
     theirs = alone(_open_clip_train, stream, locked)
     same = agree("every step's loss", ours.result.losses, theirs.result, 0.05)
-    return race(work, f"`open_clip_train{' --lock-image' * locked}`", ours, theirs, goal, same)
+    return race(work, f"`open_clip_train{' --lock-image' * locked}`", ours, theirs, same)
 
 
 def _open_clip_train(table: Path, locked: bool) -> Measured:

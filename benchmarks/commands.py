@@ -10,10 +10,8 @@ SIZES = {"24 scenes": {"train": 2, "test": 1}, "240 scenes": {"train": 25, "test
 
 
 def commands(data: Path, scratch: Path) -> Iterator[Line]:
-    yield limit(
-        "`eigenlens --help`", whole_command("eigenlens", ["--help"])._replace(gigabytes=None), "under 1 s"
-    )
-    yield limit("`eigenlens scenes`", whole_command("eigenlens", ["scenes", new_folder(scratch)]), "")
+    yield limit("`eigenlens --help`", whole_command("eigenlens", ["--help"])._replace(gigabytes=None))
+    yield limit("`eigenlens scenes`", whole_command("eigenlens", ["scenes", new_folder(scratch)]))
     lines: dict[str, Line] = {}
     for size, families in SIZES.items():
         write_scenes(root := new_folder(scratch), families)

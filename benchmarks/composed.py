@@ -47,7 +47,6 @@ def composed(data: Path, scratch: Path) -> Iterator[Line]:
         f"a plain loop; {TIMED_STEPS} of its {steps} steps were timed",
         ours,
         theirs._replace(seconds=theirs.seconds * steps / TIMED_STEPS),
-        "20×",
         agree("the first loss", ours.result.losses[0], theirs.result, 0.02),
     )
     infonce, rankvr, plus = (
@@ -59,9 +58,9 @@ def composed(data: Path, scratch: Path) -> Iterator[Line]:
         ).result.step_seconds
         for name in ("infonce", "rankvr", "rankvr_plus")
     )
-    for name, step, goal in (("RankVR", rankvr, "at most 2×"), ("RankVR+", plus, "")):
+    for name, step in (("RankVR", rankvr), ("RankVR+", plus)):
         measured = f"{Measured(step)} against {Measured(infonce)}: **{step / infonce:.2f}×** the time"
-        yield limit(f"A {name} step against an InfoNCE step, cached features, B = 128", measured, goal)
+        yield limit(f"A {name} step against an InfoNCE step, cached features, B = 128", measured)
 
 
 def _encoding_loop(batches: list[list[Sample]]) -> Measured:

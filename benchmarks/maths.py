@@ -38,13 +38,12 @@ def leave_one_out(data: Path, scratch: Path) -> Iterator[Line]:
         "a float64 SVD of P for each sample",
         ours,
         theirs,
-        "100×",
         same,
     )
     gram = z.double().T @ z.double()
     eigh = typical(lambda: torch.linalg.eigh(gram))
     measured = f"{ours} against {eigh}: **{ours.seconds / eigh.seconds:.2f}×** the time"
-    yield limit("Leave-one-out eRank against one float64 `eigh` of 256 × 256", measured, "at most 2×")
+    yield limit("Leave-one-out eRank against one float64 `eigh` of 256 × 256", measured)
 
 
 def recall(data: Path, scratch: Path) -> Iterator[Line]:
@@ -71,7 +70,6 @@ def recall(data: Path, scratch: Path) -> Iterator[Line]:
         "torchmetrics' `RetrievalHitRate`",
         ours,
         theirs,
-        "50×",
         same,
     )
 
@@ -90,4 +88,4 @@ def noise(data: Path, scratch: Path) -> Iterator[Line]:
 
     ours, theirs = typical(by_gram), typical(by_svd)
     same = agree("the noise", ours.result, theirs.result, 1e-3)
-    yield race("FANoise's noise, 256 × 1536", "the float32 SVD form", ours, theirs, "2.5×", same)
+    yield race("FANoise's noise, 256 × 1536", "the float32 SVD form", ours, theirs, same)

@@ -38,24 +38,15 @@ class Measured(NamedTuple):
         return took + (f", {self.gigabytes:.1f} GB" if self.gigabytes else "")
 
 
-def race(work: str, against: str, ours: Measured, theirs: Measured, goal: str, same: str) -> Line:
+def race(work: str, against: str, ours: Measured, theirs: Measured, same: str) -> Line:
     ratio = theirs.seconds / ours.seconds
-    cells = (
-        work,
-        against,
-        str(ours),
-        str(theirs),
-        f"**{ratio:,.{2 if ratio < 3 else 1 if ratio < 100 else 0}f}×**",
-        goal,
-        same,
-    )
-    return dict(
-        zip(("Work", "Against", "Ours", "Theirs", "Speed-up", "Goal", "Same result"), cells, strict=True)
-    )
+    gain = f"**{ratio:,.{2 if ratio < 3 else 1 if ratio < 100 else 0}f}×**"
+    times = {"Ours": str(ours), "Theirs": str(theirs), "Speed-up": gain}
+    return {"Work": work, "Against": against, **times, "Same result": same}
 
 
-def limit(work: str, measured: object, goal: str) -> Line:
-    return {"Work": work, "Measured": str(measured), "Goal": goal}
+def limit(work: str, measured: object) -> Line:
+    return {"Work": work, "Measured": str(measured)}
 
 
 def agree(what: str, ours: Any, theirs: Any, tolerance: float) -> str:
@@ -116,6 +107,13 @@ def whole_command(module: str, arguments: Sequence[object]) -> Measured:
         if status:
             raise SystemExit(f"{module} {arguments} failed:\n{log.read()[-3000:]}")
     return Measured(seconds, _gigabytes(usage))
+
+
+def median_run(work: Callable[[], Measured]) -> Measured:
+    """Of three, unless the first takes over five minutes."""
+    if (first := work()).seconds > 300:
+        return first
+    return sorted([first, work(), work()], key=lambda measured: measured.seconds)[1]
 
 
 def new_folder(scratch: Path) -> Path:

@@ -50,7 +50,6 @@ def a_million_vectors(data: Path, scratch: Path) -> Iterator[Line]:
     yield limit(
         "Rank 10,000 queries against 1,000,000 vectors of 512",
         f"{alone(_rank_a_million).gigabytes:.1f} GB",
-        "under 6 GB",
     )
 
 
@@ -72,9 +71,7 @@ def coco_5k(data: Path, scratch: Path) -> Iterator[Line]:
     measured = whole_command(
         "eigenlens", ["test", "-c", "experiments/regions_sagat.yaml", *flags, "--data.folds", 0]
     )
-    yield limit(
-        "SA-GAT `test` at COCO 5K's size, stand-in regions", f"{measured.gigabytes:.1f} GB", "under 8 GB"
-    )
+    yield limit("SA-GAT `test` at COCO 5K's size, stand-in regions", f"{measured.gigabytes:.1f} GB")
 
 
 @torch.no_grad()
@@ -96,7 +93,7 @@ def sparse_graph(data: Path, scratch: Path) -> Iterator[Line]:
     pairs = torch.randint(128, (2, 4096), device=DEVICE)
     sparse, dense = time(PairGraph()), time(PairGraph(top_k=None, threshold=None))
     measured = f"{sparse} against {dense}: **{sparse.seconds / dense.seconds:.2f}×** the time"
-    yield limit("SA-GAT's sparse graph against the dense one, the same 4,096 pairs", measured, "")
+    yield limit("SA-GAT's sparse graph against the dense one, the same 4,096 pairs", measured)
 
 
 def large_index(model: Path | str, pictures: Path, folder: Path) -> Path:
@@ -113,13 +110,13 @@ def large_index(model: Path | str, pictures: Path, folder: Path) -> Path:
 def search(data: Path, scratch: Path) -> Iterator[Line]:
     write_scenes(scenes := new_folder(scratch), {"train": 1})
     picture, sketch = (scenes / folder / "00000.png" for folder in ("images", "drawings"))
-    queries: list[tuple[str, dict[str, Any], str]] = [
-        ("rankvr", {"image": picture}, "200 ms"),
-        ("sagat", {}, "1 s"),
-        ("taskformer", {"sketch": sketch}, "200 ms"),
-        ("fanoise", {"image": picture}, "200 ms"),
-    ]
-    for name, query, goal in queries:
+    queries: dict[str, dict[str, Any]] = {
+        "rankvr": {"image": picture},
+        "sagat": {},
+        "taskformer": {"sketch": sketch},
+        "fanoise": {"image": picture},
+    }
+    for name, query in queries.items():
         run = new_folder(scratch)
         flags = ["--data.root", scenes, "--trainer.max_steps", 1, "--trainer.default_root_dir", run]
         whole_command("eigenlens", ["fit", "-c", f"experiments/scenes_{name}.yaml", *flags])
@@ -127,4 +124,4 @@ def search(data: Path, scratch: Path) -> Iterator[Line]:
         measured = typical(
             partial(index.search, text="make the small red circle at the top left blue", **query)
         )
-        yield limit(f"`Index.search` over 100,000 pictures, `scenes_{name}`", measured, f"under {goal}")
+        yield limit(f"`Index.search` over 100,000 pictures, `scenes_{name}`", measured)

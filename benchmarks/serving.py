@@ -46,7 +46,7 @@ def api(data: Path, scratch: Path) -> Iterator[Line]:
                 with ThreadPoolExecutor(clients) as pool:
                     took = Measured(median(pool.map(ask, texts)))
                 work = f"A text query of the API over 100,000 pictures, {clients} at once"
-                yield limit(work, took, "under 100 ms" if clients == 1 else "no error")
+                yield limit(work, took)
         finally:
             server.kill()
 

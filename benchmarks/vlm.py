@@ -65,7 +65,7 @@ def lora_step(data: Path, scratch: Path) -> Iterator[Line]:
     theirs = alone(_two_passes, ours.result.batches)
     same = agree("the first loss", ours.result.losses[0], theirs.result, 0.15)
     work = f"SmolVLM LoRA, gradient caching, 512 px, 2 steps of {BATCH}, cold cache"
-    yield race(work, "a plain two-pass loop", ours, theirs, "2×", same)
+    yield race(work, "a plain two-pass loop", ours, theirs, same)
 
 
 def _two_passes(batches: list[list[Sample]]) -> Measured:
@@ -124,5 +124,4 @@ def large_batch(data: Path, scratch: Path) -> Iterator[Line]:
     yield limit(
         "SmolVLM on Scenes with gradient caching: peak memory at batch 1,024 against 64",
         measured,
-        "at most 1.5×",
     )

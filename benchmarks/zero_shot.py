@@ -35,7 +35,7 @@ def zero_shot(data: Path, scratch: Path) -> Iterator[Line]:
     found = read_json(folder / "theirs.json")["metrics"]
     expected = [100 * found[f"{side}_retrieval_recall@{k}"] for side in ("image", "text") for k in (1, 5, 10)]
     cold_cache(scratch)
-    for cache, goal in (("cold", "2.5×"), ("warm", "8×")):
+    for cache in ("cold", "warm"):
         arguments = ["test", "--config", "experiments/flickr8k_clip.yaml", "--data.root", data / "flickr8k"]
         arguments += [
             "--data.batch_size",
@@ -54,6 +54,5 @@ def zero_shot(data: Path, scratch: Path) -> Iterator[Line]:
             "`clip_benchmark`",
             ours,
             theirs,
-            goal,
             same,
         )

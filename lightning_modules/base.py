@@ -192,6 +192,11 @@ class RetrievalModule(LightningModule):
         self.retriever.use_precision(DTYPES[precision])
 
     def configure_optimizers(self) -> Any:
+        require(
+            self.retriever.trained_parameters(),
+            "Every weight of the model is frozen, so there is nothing to train. "
+            "Set model.hidden or the backbone's image_blocks, or use `test` instead.",
+        )
         try:
             self.trainer.fit_loop.setup_data()  # for the length of an epoch
         except ValueError as error:  # such as a `val_check_interval` beyond it

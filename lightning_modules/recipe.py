@@ -59,7 +59,6 @@ class Recipe:
     def optimizer(self, owners: Sequence[nn.Module], fused: bool) -> torch.optim.AdamW:
         """For the trained parameters of ``owners``, whose parts ``rates`` names."""
         weights = {name: x for owner in owners for name, x in owner.named_parameters() if x.requires_grad}
-        require(weights, "Every parameter is frozen, so there is nothing to train. Use `test` instead.")
         parts = {name for owner in owners for name, _ in owner.named_modules()} | set(weights) | {"graph"}
         unknown = ", ".join(
             name for name in self.rates if name not in parts and not name.startswith("losses.")

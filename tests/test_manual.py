@@ -99,7 +99,7 @@ def test_the_python_pages_examples(data, tiny_clip, monkeypatch):
     )
     for name in frame.filename:
         tiny.picture(Path("photos", name))
-    monkeypatch.setattr(loading, "load", lambda *_, load=loading.load: load(tiny_clip, None, None))
+    monkeypatch.setattr(loading, "load", lambda *x, load=loading.load: load(tiny_clip, None, None, x[-1]))
     names = {"frame": frame}
     for block in blocks("docs/python.md", "python"):
         exec(block, names)

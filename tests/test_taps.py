@@ -100,3 +100,8 @@ def test_taps_are_refused_where_nothing_would_read_them_or_they_make_no_sense(ti
         DualEncoder(OpenClip(tiny_clip, taps=[0.5]))
     with pytest.raises(InputError, match="between 0 and 1"):
         OpenClip(tiny_clip, taps=[6])
+
+
+def test_a_fit_that_could_train_only_a_losss_head_is_refused(run):
+    arguments = run.arguments("sketches", "--model.backbone.taps", "null")
+    assert "Set model.hidden or" in run.fails(*arguments)

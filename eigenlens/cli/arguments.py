@@ -84,7 +84,7 @@ def parser() -> ArgumentParser:
     index.add_argument("--out", required=True, metavar="INDEX", help="the index's folder")
     index.add_argument("--text", help="for an MMEB model, the instruction that goes with each picture")
     index.add_argument("--skip_unreadable", action="store_true", help="leave out broken pictures")
-
+    index.add_argument("--approximate", action="store_true", help="for fast searches of 100,000 or more")
     index.epilog = "A table takes --data.columns.image NAME, --data.images DIR and --data.encoding NAME."
 
     for command in (audit, index):
@@ -99,6 +99,7 @@ def parser() -> ArgumentParser:
     search.add_argument("--sketch", metavar="FILE")
     search.add_argument("--top", type=int, default=10, help="how many results (default: 10)")
     search.add_argument("--where", action="append", help="such as brand=acme, title~boot or 'price<50'")
+    search.add_argument("--exact", action="store_true", help="score all of an approximate index")
     search.add_argument("--json", action="store_true", help="print a list of {path, score}")
     search.add_argument("--html", metavar="FILE", help="also write a page with the pictures")
     search.add_argument("--run", metavar="RUN", help="for an index of 0.1.0, where its run is now")

@@ -96,7 +96,7 @@ def _index(options: Namespace) -> None:
     data = take_flags(options.extra, "data")[0]
     named = {
         name: getattr(options, name)
-        for name in ("run", "images", "out", "skip_unreadable", "text", "overwrite", "devices")
+        for name in ("run", "images", "out", "skip_unreadable", "text", "overwrite", "devices", "approximate")
     }
     named |= {"folder": data.pop("images", None), "encoding": data.pop("encoding", None)}
     if odd := [name for name in data if not name.startswith("columns.")]:
@@ -121,6 +121,7 @@ def _search(options: Namespace) -> None:
         options.html,
         options.overwrite,
         options.where,
+        options.exact,
     )
     if options.json:
         print(json.dumps(index.records(hits), indent=2))

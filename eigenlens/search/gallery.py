@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from torch import Tensor
+
 from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.files import read_tensors, require_format, write_tensors
@@ -47,6 +49,7 @@ class Gallery:
             path and status took the hash's place.
         embeddings: One row for each.
         catalogue: Their table's columns.
+        compressed: For an approximate index, the vectors' codes.
     """
 
     source: str
@@ -55,6 +58,7 @@ class Gallery:
     identities: list[str]
     embeddings: Embeddings
     catalogue: Catalogue
+    compressed: dict[str, Tensor] | None = None
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -72,8 +76,10 @@ class Gallery:
                 content["identities"],
                 embeddings,
                 Catalogue.unpacked(content.get("catalogue")),
+                content.get("compressed"),
             )
             whole = len(gallery.paths) == len(gallery.identities) == len(embeddings) > 0
+            whole &= not gallery.compressed or len(gallery.compressed["codes"]) == len(embeddings)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{folder / FILE} is damaged: it is not laid out as an index ({error!r})."
@@ -101,7 +107,8 @@ class Gallery:
         content = {"format": FORMAT, "checkpoint": self.source, "model": self.model, "paths": self.paths}
         vectors = {"vectors": self.embeddings.vectors, "extras": self.embeddings.extras}
         content |= {"identities": self.identities, "home": str(folder.resolve())}
-        write_tensors(folder / FILE, content | vectors | {"catalogue": self.catalogue.packed()})
+        content |= {"catalogue": self.catalogue.packed(), "compressed": self.compressed}
+        write_tensors(folder / FILE, content | vectors)
 
     @property
     def root(self) -> str:

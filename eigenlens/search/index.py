@@ -1,24 +1,28 @@
 """``eigenlens index`` and ``eigenlens search``: pictures embedded once and queried often."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.errors import require
 from eigenlens.core.files import File
 from eigenlens.core.outputs import replacing, require_replaceable
 from eigenlens.core.pictures import Source, exists, identity
 from eigenlens.core.progress import note
-from eigenlens.core.records import Item
+from eigenlens.core.records import Item, Side
 from eigenlens.models import Replicas, Retriever
 from eigenlens.models.inputs import Pictures, Texts
 from eigenlens.models.saving import SETTINGS, WEIGHTS
 from eigenlens.search import building, resuming
+from eigenlens.search.approximate import Shortlister, compress, require_faiss
 from eigenlens.search.catalogue import Where, read_table
 from eigenlens.search.gallery import FILE, Gallery
 from eigenlens.storage import load
@@ -108,6 +112,7 @@ class Index:
         folder: File | None = None,
         encoding: str | None = None,
         devices: int | None = None,
+        approximate: bool = False,
         **options: Any,
     ) -> Self:
         """Start an index or add to one. Nothing is encoded twice, not even after a kill or by training.
@@ -123,6 +128,7 @@ class Index:
             folder: What its paths start from; by default its own.
             encoding: That of its file. By default it is detected.
             devices: How many encode. By default every GPU.
+            approximate: Searches will score only a shortlist, from compressed vectors. An index stays so.
             **options: Those of ``eigenlens.load``.
         """
         out = Path(out)
@@ -144,9 +150,12 @@ class Index:
             _require_builder(old, model, source, options, out)
         else:
             require_replaceable([out / _OWN_MODEL / name for name in (SETTINGS, WEIGHTS)], overwrite)
+        if approximate := approximate or bool(old and old.compressed):
+            require_faiss()
         gallery, changes = building.embed(
             Replicas(model, devices, options.get("device")), found, text, old, out
         )
+        gallery = replace(gallery, compressed=compress(gallery.embeddings.vectors) if approximate else None)
         is_checked = old is not None
         del old  # some systems cannot replace a file that is still mapped
         model.save(out / _OWN_MODEL, overwrite or is_checked)
@@ -169,14 +178,16 @@ class Index:
         html: File | None = None,
         overwrite: bool = False,
         where: Where = None,
+        exact: bool = False,
     ) -> list[Hit]:
         """The best pictures, ranked as in evaluation. The query's own picture is never among them.
 
         A picture is a path, bytes or a PIL image. With ``html``, the results are also written to that file as
         a page; ``overwrite`` lets it replace a file that is not an earlier such page.
         ``where`` filters by the columns, as in ``{"brand": "acme"}`` or ``["title~boot", "price<50"]``.
+        With a filter, or with ``exact``, even an approximate index scores every picture.
         """
-        found = self.search_many(image, text, sketch, top, where)
+        found = self.search_many(image, text, sketch, top, where, exact)
         require(len(found) == 1, "`search` takes one query. Pass lists to `search_many`.")
         if html:
             from eigenlens.reports.pages import write_page
@@ -203,6 +214,7 @@ class Index:
         sketch: Pictures = None,
         top: int = 10,
         where: Where = None,
+        exact: bool = False,
     ) -> list[list[Hit]]:
         """:meth:`search` for lists of queries, as ``Retriever.encode_queries`` takes them."""
         require(top >= 1, f"top must be 1 or more, not {top}.")
@@ -211,19 +223,47 @@ class Index:
         size = max(1, _SCORES // len(self.paths))
         for start in range(0, len(queries), size):
             asked = self.model.embed(side, some := queries[start : start + size])
-            with self.model.inferring():
-                if side == "query":
-                    scores = self.model.rank_scores(asked, self._embeddings)
-                else:
-                    scores = asked.vectors @ self._embeddings.vectors.T
-            require(scores.isfinite().all(), "The model's scores are not finite.")
-            if allowed is not None:
-                scores = scores.masked_fill(~allowed.to(scores.device), -torch.inf)
-            hits += [self._best(row, query.image, top) for row, query in zip(scores, some, strict=True)]
+            hits += self.nearest(asked, side, top, [query.image for query in some], allowed, exact)
         self._note_if_stale([row for rows in hits for row, _ in rows][:top])
         return [[Hit(self.paths[row], score) for row, score in rows] for rows in hits]
 
-    def _best(self, scores: torch.Tensor, own: str | None, top: int) -> list[tuple[int, float]]:
+    @cached_property
+    def _shortlist(self) -> Shortlister | None:
+        return Shortlister(self._gallery.compressed) if self._gallery.compressed else None
+
+    def nearest(
+        self,
+        asked: Embeddings,
+        side: Side,
+        top: int,
+        own: Sequence[str | None],
+        allowed: Tensor | None = None,
+        exact: bool = False,
+    ) -> list[list[tuple[int, float]]]:
+        """For each embedded query, the best rows and their scores, without copies of its ``own`` picture."""
+        every = range(len(self.paths))
+        if exact or allowed is not None or not self._shortlist:
+            scores = self._scores(asked, side, self._embeddings)
+            if allowed is not None:
+                scores = scores.masked_fill(~allowed.to(scores.device), -torch.inf)
+            return [self._best(row, every, picture, top) for row, picture in zip(scores, own, strict=True)]
+        found = []
+        for at, picture in enumerate(own):
+            one, rows = asked[at : at + 1], self._shortlist(asked.vectors[at], top)
+            best = self._best(self._scores(one, side, self._embeddings[rows])[0], rows.tolist(), picture, top)
+            found += [best] if len(best) == top else self.nearest(one, side, top, [picture], exact=True)
+        return found
+
+    def _scores(self, asked: Embeddings, side: Side, gallery: Embeddings) -> Tensor:
+        with self.model.inferring():
+            as_query = side == "query"
+            scores = self.model.rank_scores(asked, gallery) if as_query else asked.vectors @ gallery.vectors.T
+        require(scores.isfinite().all(), "The model's scores are not finite.")
+        return scores
+
+    def _best(
+        self, scores: Tensor, rows: Sequence[int], own: str | None, top: int
+    ) -> list[tuple[int, float]]:
         def is_own(row: int) -> bool:
             if not own:
                 return False
@@ -232,10 +272,8 @@ class Index:
 
         count = top + 1
         while True:  # the picture may have any number of copies
-            values, rows = scores.topk(min(count, len(scores)))
-            found = [
-                (row, x) for row, x in zip(rows.tolist(), values.tolist(), strict=True) if x > -torch.inf
-            ]
+            values, places = (x.tolist() for x in scores.topk(min(count, len(scores))))
+            found = [(rows[at], x) for at, x in zip(places, values, strict=True) if x > -torch.inf]
             best = [(row, x) for row, x in found if not is_own(row)]
             if len(best) >= top or len(found) < count:
                 return best[:top]

@@ -38,9 +38,8 @@ def _is_plain_image(model: Any) -> bool:
 
 
 def _is_plain_text(model: Any) -> bool:
-    causal = (
-        type(model) is open_clip.CLIP and model.text_pool_type == "argmax" and model.attn_mask is not None
-    )
+    pooled = type(model) is open_clip.CLIP and model.text_pool_type == "argmax"
+    causal = pooled and model.attn_mask is not None
     return causal and isinstance(model.text_projection, nn.Parameter) and _has_plain_blocks(model)
 
 

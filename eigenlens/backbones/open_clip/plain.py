@@ -67,8 +67,8 @@ def _weight(*shape: int) -> nn.Parameter:
 
 def _transformer(layers: int, width: int, heads: int, quick: bool) -> nn.Module:
     def block() -> nn.Module:
-        wide, activation = 4 * width, QuickGELU() if quick else nn.GELU()
-        mlp = OrderedDict(c_fc=nn.Linear(width, wide), gelu=activation, c_proj=nn.Linear(wide, width))
+        widen, narrow = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        mlp = OrderedDict[str, Any](c_fc=widen, gelu=QuickGELU() if quick else nn.GELU(), c_proj=narrow)
         first = {"ln_1": _Norm(width), "attn": nn.MultiheadAttention(width, heads), "ls_1": nn.Identity()}
         return _holder(**first, ln_2=_Norm(width), mlp=nn.Sequential(mlp), ls_2=nn.Identity())
 

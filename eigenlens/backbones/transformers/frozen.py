@@ -34,5 +34,5 @@ def _norm(layer: nn.LayerNorm, x: Tensor) -> Tensor:
 
 
 def _linear(layer: nn.Linear, x: Tensor, gelu: bool = False) -> Tensor:
-    then = ("gelu", [], "tanh") if gelu else ("none", [], "")
+    then: tuple[str, list[float], str] = ("gelu", [], "tanh") if gelu else ("none", [], "")
     return torch.ops.mkldnn._linear_pointwise(x, layer.weight.bfloat16(), layer.bias.bfloat16(), *then)

@@ -1,0 +1,120 @@
+"""What a user waits for, a good model and an index: whole commands against sentence-transformers."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+
+from benchmarks.measuring import (
+    CLIP,
+    DTYPE,
+    Line,
+    Measured,
+    cold_cache,
+    median_run,
+    new_folder,
+    race,
+    whole_command,
+)
+from eigenlens.core.files import read_json
+from eigenlens.core.records import Sample
+from eigenlens.datamodules import Flickr8k
+from eigenlens.search.gallery import Gallery
+from eigenlens.workflows import export_model
+
+PAIRS, RATES, PHOTOS = 6000, (1e-6, 3e-6, 1e-5), 5000
+PEER, BF16 = "sentence-transformers", ["--bf16"] * (torch.bfloat16 == DTYPE)
+
+
+def peer_model(scratch: Path) -> Path:
+    """The very weights that we start from."""
+    export_model(CLIP, folder := new_folder(scratch) / "model", format="transformers")
+    return folder
+
+
+def frame(pairs: Sequence[Sample]) -> pd.DataFrame:
+    return pd.DataFrame([(str(x.target.image), x.query.text) for x in pairs], columns=["image", "text"])
+
+
+def spoilt(pairs: pd.DataFrame) -> pd.DataFrame:
+    """A fifth of the rows exchange their texts."""
+    texts, wrong = np.array(pairs.text), np.random.default_rng(0).permutation(len(pairs))[: len(pairs) // 5]
+    texts[wrong] = texts[np.roll(wrong, 1)]
+    return pairs.assign(text=texts)
+
+
+def tables(scratch: Path, **splits: pd.DataFrame) -> Path:
+    folder = new_folder(scratch)
+    for name, table in splits.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+def train_peer(model: Path, folder: Path, *flags: object) -> Measured:
+    """The result is its record, with the times counted from its start."""
+    start, out = time.time(), new_folder(folder.parent) / "record.json"
+    measured = whole_command("benchmarks.peer", ["train", model, folder, out, *flags])
+    record = {key: np.array(values) for key, values in read_json(out).items()}
+    return measured._replace(result=record | {key: record[key] - start for key in ("steps", "scored_at")})
+
+
+def time_to_accuracy(data: Path, scratch: Path) -> Iterator[Line]:
+    """Two captions of each picture. The peer is stopped at its best, and pays for that one score only."""
+    flickr, model = Flickr8k(data / "flickr8k"), peer_model(scratch)
+    clean = frame(flickr.read_pairs("train")).groupby("image").head(2)[:PAIRS]
+    val = frame(flickr.read_pairs("val"))
+    for label, rows in (("clean", clean), ("20% noise", spoilt(clean))):
+        fifth, whole = (tables(scratch, train=x, val=val) for x in (rows[: PAIRS // 5], rows))
+        tried = [train_peer(model, fifth, "--lr", rate, "--scores", 1, *BF16) for rate in RATES]
+        rate = RATES[np.argmax([run.result["scores"][0] for run in tried])]
+        theirs = train_peer(model, whole, "--lr", rate, "--epochs", 2, "--scores", 4, *BF16)
+        record, best = theirs.result, theirs.result["scores"].argmax()
+        theirs = theirs._replace(seconds=record["scored_at"][best] + record["scoring"][best])
+        ours = median_run(_ours(scratch, ["fit", whole, "--trainer.default_root_dir"]))
+        score, goal = read_json(ours.result / "results.json")["metrics"]["val/rsum"], record["scores"][best]
+        line = race(
+            f"Time to the peer's best val rSum, {PAIRS:,} Flickr8k pairs, {label}",
+            f"{PEER}' trainer, rate {rate:g}, after {(best + 1) / 2:g} epochs",
+            ours,
+            theirs,
+            f"rSum {score:.1f} against {goal:.1f}",
+        )
+        yield line if score >= goal else line | {"Speed-up": "not reached"}
+
+
+def _ours(scratch: Path, arguments: list[Any]) -> Callable[[], Measured]:
+    """From a cold cache. The last argument is the flag for a new folder, which becomes the result."""
+
+    def work() -> Measured:
+        cold_cache(scratch)
+        out = new_folder(scratch)
+        return whole_command("eigenlens", [*arguments, out])._replace(result=out)
+
+    return work
+
+
+def write_photos(paths: Sequence[str], folder: Path) -> None:
+    """Every other one is enlarged to 12 megapixels, with grain that gives it a phone's file size."""
+    grain = Image.fromarray(np.random.default_rng(0).integers(256, size=(3000, 4000), dtype=np.uint8))
+    grain = grain.convert("RGB")
+    for at in range(PHOTOS):
+        photo = Image.open(paths[at % len(paths)]).convert("RGB")
+        photo = Image.blend(photo.resize(grain.size), grain, 0.06) if at % 2 else photo.resize((500, 375))
+        photo.save(folder / f"{at:05}.jpg", quality=90 - at // len(paths))
+
+
+def indexing(data: Path, scratch: Path) -> Iterator[Line]:
+    flickr, model, photos = Flickr8k(data / "flickr8k"), peer_model(scratch), new_folder(scratch)
+    pairs = pd.concat([frame(flickr.read_pairs(split)) for split in ("test", "val", "train")])
+    write_photos(list(pairs.image.unique()), photos)
+    arguments = ["encode", model, photos, out := scratch / "theirs.npy", *BF16]
+    theirs = median_run(lambda: whole_command("benchmarks.peer", arguments))
+    ours = median_run(_ours(scratch, ["index", CLIP, photos, "--out"]))
+    cosines = (Gallery.read(ours.result).embeddings.vectors.numpy() * np.load(out)).sum(axis=1)
+    work = f"Index {PHOTOS:,} photos, half of them of 12 megapixels"
+    yield race(work, f"{PEER}' `encode`", ours, theirs, f"a mean cosine of {cosines.mean():.3f}")
