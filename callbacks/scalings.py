@@ -17,7 +17,8 @@ class NoiseScalings(RunCallback):
         alpha = next((part.alpha for part in module.modules() if isinstance(part, SpectralNoise)), 0)
         if not (trainer.is_global_zero and alpha):
             return
-        chosen = np.random.default_rng(0).permutation(len(self.data.samples))[: self.data.batch_size]
+        rng = np.random.default_rng([0, 2])  # apart from any seed of the noise, whose rows it would pick
+        chosen = rng.permutation(len(self.data.samples))[: self.data.batch_size]
         queries = self.retriever.embed(
             "query", [sample.query for sample in self.data.samples.take(chosen)]
         ).vectors

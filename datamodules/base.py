@@ -251,6 +251,8 @@ class RetrievalData(LightningDataModule):
         )
         assert self.collation is not None
         seed = int(os.environ.get("PL_GLOBAL_SEED", 0))  # set by `seed_everything`
+        if self.noise_ratio:  # or the first shuffle could be the very permutation that picked the wrong rows
+            seed += 2**32
         batches = TrainBatches(
             self.samples, self.batch_size, seed, self.augment, self.collation, self.together
         )

@@ -118,3 +118,14 @@ def test_the_oracle_keeps_exactly_the_rows_that_noise_left_alone(data):
     unchanged = [after for before, after in zip(clean.samples, noisy.samples, strict=True) if before == after]
     assert list(oracle.samples) == unchanged
     assert len(unchanged) == len(clean.samples) / 2
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_wrong_rows_are_spread_over_the_first_epoch(run, seed):
+    flags = "--data.noise_ratio", 0.5, "--data.noise_seed", seed, "--seed_everything", seed
+    job = Job.from_arguments(run.arguments("scenes_rankvr", *flags, "--trainer.max_epochs", 1))
+    job.execute(quiet=True)
+    batches = job.data.train_dataloader().dataset
+    wrong = [(job.data.injected[batches[at].ids.numpy()] != "").mean() for at in range(len(batches))]
+    assert len(wrong) >= 2
+    assert 0 < min(wrong) <= max(wrong) < 1
