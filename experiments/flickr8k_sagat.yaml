@@ -1,5 +1,5 @@
-# SA-GAT on Flickr8k, on frozen CLIP's patches and words.
-extends: flickr8k_clip.yaml
+# SA-GAT on Flickr8k, on frozen CLIP's patches and words. The graph needs the judge's weights under noise.
+extends: [flickr8k_clip.yaml, methods/judge_weights.yaml]
 model:
   class_path: eigenlens.lightning_modules.SAGAT
   init_args:

@@ -4,12 +4,14 @@ from typing import Any
 
 from eigenlens.backbones import Backbone, OpenClip
 from eigenlens.lightning_modules.base import RetrievalModule
-from eigenlens.losses import SSC, Loss
+from eigenlens.losses import SSC, Judge, Loss, Weigher
 from eigenlens.models import DualEncoder, GraphReranker, PairGraph
 
 
 class SAGAT(RetrievalModule):
     """Scores a text and an image by their global cosine plus the term of their own graph, under the SSC loss.
+
+    The judge weighs the rows, since wrong pairs would teach the graph to undo the cosine.
 
     Args:
         backbone: A dual encoder with ``tokens``, or ``RegionFeatures``. By default CLIP ViT-B/32, which then
@@ -21,8 +23,6 @@ class SAGAT(RetrievalModule):
         negatives: Training builds graphs for this many of each anchor's hardest negatives; null for all.
         shortlist: Evaluation builds graphs for this many of the globally best candidates; null for all.
         temperature: τ, by which the losses divide the scores. Null is the backbone's own.
-        rivals: A training pair teaches the graph only if the cosine ranks it this high in the batch. With
-            null all do, and wrong pairs then teach it to undo the cosine.
 
     Example:
         >>> Trainer(max_epochs=4).fit(SAGAT(), Flickr8k("data/flickr8k"))
@@ -38,7 +38,6 @@ class SAGAT(RetrievalModule):
         negatives: int | None = 3,
         shortlist: int | None = 32,
         temperature: float | None = 0.02,
-        rivals: int | None = 8,
         **training: Any,
     ) -> None:
         if backbone is None:
@@ -46,8 +45,11 @@ class SAGAT(RetrievalModule):
         if graph is None:
             retriever = DualEncoder(backbone, hidden, dropout)
         else:
-            retriever = GraphReranker(backbone, graph, hidden, dropout, negatives, shortlist, rivals)
+            retriever = GraphReranker(backbone, graph, hidden, dropout, negatives, shortlist)
         super().__init__(retriever, losses, temperature=temperature, **training)
 
     def default_losses(self) -> dict[str, Loss]:
         return {"ssc": SSC()}
+
+    def default_weighers(self) -> dict[str, Weigher]:
+        return {"judge": Judge()}

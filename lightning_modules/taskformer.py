@@ -20,6 +20,7 @@ class TASKFormer(RetrievalModule):
         hidden: The width of a residual head on each of the three vectors; 0, as in the paper, for none.
         dropout: The heads' dropout.
         temperature: τ, by which the losses divide the scores. Null is the backbone's own.
+        code: If the backbone has taps, how many numbers the layout has for each cell of their grid.
 
     Example:
         >>> Trainer(max_epochs=5).fit(TASKFormer(), Sketches("sketches.csv"))
@@ -33,9 +34,10 @@ class TASKFormer(RetrievalModule):
         hidden: int = 0,
         dropout: float = 0.1,
         temperature: float | None = 0.02,
+        code: int = 128,
         **training: Any,
     ) -> None:
-        retriever = SketchTextRetriever(backbone or OpenClip(image_blocks=3), fusion, hidden, dropout)
+        retriever = SketchTextRetriever(backbone or OpenClip(image_blocks=3), fusion, hidden, dropout, code)
         super().__init__(retriever, losses, temperature=temperature, **training)
 
     def default_losses(self) -> dict[str, Loss]:

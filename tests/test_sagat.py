@@ -7,8 +7,10 @@ from torch.nn.functional import layer_norm, leaky_relu, normalize
 from eigenlens.backbones import OpenClip
 from eigenlens.core.embeddings import Embeddings, Tokens
 from eigenlens.evaluation import ranks
+from eigenlens.losses import Judge
 from eigenlens.models import GraphReranker, PairGraph
 from eigenlens.models import pair_graph as graph_module
+from eigenlens.workflows import Job
 from tests.running import results
 
 
@@ -106,18 +108,6 @@ def test_training_gains_nothing_from_which_pairs_have_a_graph(model, monkeypatch
     torch.testing.assert_close(scores, texts.pooled @ images.pooled.T + 5)
 
 
-@pytest.mark.parametrize(("rivals", "teaches"), [(3, False), (None, True)])
-def test_a_pair_that_no_shortlist_would_hold_does_not_teach_the_graph(model, monkeypatch, rivals, teaches):
-    module, images = model(), torch.nn.functional.normalize(torch.randn(12, 64))
-    texts = images.clone()
-    texts[5] *= -1
-    module.rivals, terms = rivals, torch.zeros(12, 12, requires_grad=True)
-    monkeypatch.setattr(module, "graph_terms", lambda _q, _k, built, _p: terms * built)
-    scores = module.train_scores(Embeddings(texts), Embeddings(images), torch.eye(12).bool())
-    torch.nn.functional.cross_entropy(scores, torch.arange(12)).backward()
-    assert (terms.grad.diagonal() < 0).tolist() == [at != 5 or teaches for at in range(12)]
-
-
 @pytest.mark.parametrize("reverse", [False, True])
 @torch.no_grad()
 def test_the_shortlist_is_reordered_and_stays_ahead_of_the_rest(model, reverse):
@@ -155,3 +145,10 @@ def test_results_do_not_depend_on_tiles_and_the_edges_are_drawn(run, monkeypatch
     flags = ["--trainer.precision", "32-true", "--trainer.default_root_dir", "tiled", "--data.batch_size", 7]
     run("test", "--ckpt_path", folder / "checkpoints/last.ckpt", *flags)
     assert results("tiled")["metrics"].items() < results(folder)["metrics"].items()
+
+
+def test_the_judge_weighs_the_rows_by_default(run, tiny_clip):
+    job = Job.from_arguments(run.arguments("flickr8k_sagat"))
+    job.build()
+    for module in (job.module, SAGAT(OpenClip(tiny_clip, tokens=True), PairGraph())):
+        assert [type(weigher) for weigher in module.objective.weighers.values()] == [Judge]

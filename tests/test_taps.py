@@ -71,7 +71,7 @@ def test_the_combiner_mixes_by_its_gate_and_leaves_targets_alone(tiny_clip):
 
 
 def test_layouts_agree_only_where_the_same_shapes_are_in_the_same_cells():
-    layout, taps = Layout((1, 49, 64)), torch.randn(1, 1, 49, 64)
+    layout, taps = Layout((1, 49, 64), 32), torch.randn(1, 1, 49, 64)
     half = torch.cat([taps[:, :, :25], torch.randn(1, 1, 24, 64)], dim=2)
     part = Tokens.of(torch.zeros(3, 1, 4))._replace(taps=torch.cat([taps, half, taps.roll(1, dims=2)]))
     codes = normalize(layout(part)).detach()

@@ -65,7 +65,7 @@ class Layout(nn.Module):
 
     START = 0.02
 
-    def __init__(self, taps: tuple[int, int, int], code: int = 32) -> None:
+    def __init__(self, taps: tuple[int, int, int], code: int) -> None:
         super().__init__()
         blocks, cells, width = taps
         self.width = cells * code

@@ -25,8 +25,6 @@ class GraphReranker(DualEncoder):
         dropout: Their dropout.
         negatives: Training builds graphs for this many of each anchor's hardest negatives; null for all.
         shortlist: Ranking builds graphs for this many of the globally best candidates; null for all.
-        rivals: A training pair teaches the graph only if the cosine ranks it this high in the batch, either
-            way. With null all do.
     """
 
     def __init__(
@@ -37,14 +35,12 @@ class GraphReranker(DualEncoder):
         dropout: float = 0.3,
         negatives: int | None = 3,
         shortlist: int | None = 32,
-        rivals: int | None = 8,
     ) -> None:
         super().__init__(backbone, hidden, dropout)
-        for name, count in (("negatives", negatives), ("shortlist", shortlist), ("rivals", rivals)):
+        for name, count in (("negatives", negatives), ("shortlist", shortlist)):
             require(count is None or count >= 1, f"{name} must be 1 or more, or null, not {count}.")
         require(backbone.has_tokens, "The graph needs patches and words. Set the backbone's tokens to true.")
         self.graph, self.negatives, self.shortlist = graph, negatives, shortlist
-        self.rivals = rivals
         graph.build(backbone.width, backbone.image_width)
 
     def protocol(self) -> dict[str, object]:
@@ -81,23 +77,18 @@ class GraphReranker(DualEncoder):
     def train_scores(
         self, queries: Embeddings, targets: Embeddings, positive: Tensor, process: Process = ALONE
     ) -> Tensor:
-        """The graph learns only from rows and columns whose answer is a rival of their hardest negatives.
+        """Negatives without a graph get the mean term of those with one.
 
-        A shortlist would not hold the other answers. Most are wrong, and they would teach the graph to undo
-        the cosine. Pairs without a graph get the mean term of the negatives with one, since leaving them at 0
-        would reward the graph for merely being built.
+        Leaving them at 0 would reward the graph for merely being built, which gives the answer away.
         """
         cosines = super().score(queries, targets)
+        if self.negatives is None:
+            return cosines + self.graph_terms(queries, targets, torch.ones_like(positive), process)
         wrong = cosines.detach().masked_fill(positive, -torch.inf)
-        hard = ~positive if self.negatives is None else _best_either_way(wrong, self.negatives) & ~positive
-        found = positive & _best_either_way(cosines.detach(), self.rivals or cosines.numel())
-        trusted = found.any(dim=1, keepdim=True) & (found.any(dim=0) | ~positive.any(dim=0))
-        hard, used = hard & trusted, (hard | positive) & trusted
-        built = used.clone()
-        built[0, 0] = True  # so that the graph's weights always get a gradient, as several devices need
-        terms = self.graph_terms(queries, targets, built, process)
+        hard = (_best(wrong, self.negatives) | _best(wrong.T, self.negatives).T) & ~positive
+        terms = self.graph_terms(queries, targets, hard | positive, process)
         typical = (terms * hard).sum() / hard.sum().clamp(min=1)
-        return cosines + terms.where(used, typical)
+        return cosines + terms.where(hard | positive, typical)
 
     def rank_scores(self, asked: Embeddings, gallery: Embeddings, reverse: bool = False) -> Tensor:
         """The shortlist in the graph's order, then the rest in the global order."""
@@ -112,10 +103,6 @@ class GraphReranker(DualEncoder):
         )
         below = terms.masked_fill(~listed, torch.inf).amin(dim=1, keepdim=True)
         return cosines + terms.where(listed, below)
-
-
-def _best_either_way(scores: Tensor, count: int) -> Tensor:
-    return _best(scores, count) | _best(scores.T, count).T
 
 
 def _best(scores: Tensor, count: int) -> Tensor:

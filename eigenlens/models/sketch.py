@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from eigenlens.backbones import Backbone, PictureReader, Tower
 from eigenlens.backbones.sketches import SketchReader
 from eigenlens.core.embeddings import Embeddings
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import InputError, require
 from eigenlens.core.records import Side
 from eigenlens.models.adapters import Layout
 from eigenlens.models.base import Parts, Retriever
@@ -29,12 +29,18 @@ class SketchTextRetriever(Retriever):
         fusion: ``sum``, the element-wise ``max``, or ``concat`` under a projection that starts as the sum.
         hidden: The width of a residual head on each of the three vectors; 0 for none.
         dropout: The heads' dropout.
+        code: How many numbers the layout has for each cell.
     """
 
     reads_taps = True
 
     def __init__(
-        self, backbone: Backbone, fusion: Fusion = "sum", hidden: int = 0, dropout: float = 0.1
+        self,
+        backbone: Backbone,
+        fusion: Fusion = "sum",
+        hidden: int = 0,
+        dropout: float = 0.1,
+        code: int = 128,
     ) -> None:
         super().__init__(backbone)
         if not isinstance(pictures := backbone.image.reader, PictureReader):
@@ -46,7 +52,8 @@ class SketchTextRetriever(Retriever):
         if fusion == "concat":
             self.projection = nn.Linear(2 * width, width, bias=False)
             self.projection.load_state_dict({"weight": torch.eye(width).repeat(1, 2)})
-        self.layout = Layout(backbone.taps) if backbone.taps else None
+        require(code >= 1, f"code must be 1 or more, not {code}.")
+        self.layout = Layout(backbone.taps, code) if backbone.taps else None
         self.width += self.layout.width if self.layout else 0
         self._query_towers = {
             "sketch": backbone.image.reading(SketchReader(pictures)),

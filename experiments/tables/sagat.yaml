@@ -1,7 +1,7 @@
-title: SA-GAT's ablation, 2 epochs
+title: SA-GAT's ablation, 2 epochs, without the judge
 datasets:
   Flickr8k test, frozen CLIP ViT-B/32:
-    args: --config experiments/flickr8k_sagat.yaml --trainer.max_epochs 2 --trainer.check_val_every_n_epoch 2
+    args: --config experiments/flickr8k_sagat.yaml --model.weighers {} --trainer.max_epochs 2 --trainer.check_val_every_n_epoch 2
     folder: flickr8k
     metrics: {rSum: test/rsum, Text → image R@1: test/t2i_recall@1, Image → text R@1: test/i2t_recall@1}
 rows:

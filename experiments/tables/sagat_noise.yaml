@@ -5,9 +5,9 @@ datasets:
     folder: flickr8k
     metrics: {rSum: test/rsum}
 rows:
-  no graph: --model.graph null
+  plain heads: --model.graph null --model.weighers {}
+  heads with the judge: --model.graph null
   SA-GAT: ""
-  SA-GAT, rows weighed by Cosine: "--model.weighers '{match: {class_path: Cosine}}'"
 columns:
   0% noise: --data.noise_ratio 0
   20% noise: --data.noise_ratio 0.2
