@@ -7,6 +7,7 @@ from torch.nn.functional import layer_norm, leaky_relu, normalize
 from eigenlens.backbones import OpenClip
 from eigenlens.core.embeddings import Embeddings, Tokens
 from eigenlens.evaluation import ranks
+from eigenlens.lightning_modules import SAGAT
 from eigenlens.losses import Judge
 from eigenlens.models import GraphReranker, PairGraph
 from eigenlens.models import pair_graph as graph_module

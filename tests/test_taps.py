@@ -15,6 +15,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.models import ComposedRetriever, DualEncoder, SketchTextRetriever
 from eigenlens.models.adapters import Adapter, Layout
 from eigenlens.models.composers import Combiner
+from eigenlens.workflows import Job
 from tests import tiny_duals
 from tests.running import checkpoint
 from tests.test_networks import encode
@@ -105,3 +106,13 @@ def test_taps_are_refused_where_nothing_would_read_them_or_they_make_no_sense(ti
 def test_a_fit_that_could_train_only_a_losss_head_is_refused(run):
     arguments = run.arguments("sketches", "--model.backbone.taps", "null")
     assert "Set model.hidden or" in run.fails(*arguments)
+
+
+@pytest.mark.parametrize("overlay", [False, True])
+def test_another_backbone_keeps_the_recipes_taps(run, backbones, data, overlay):
+    name = backbones["Transformers"]
+    flags = ["-c", "backbones/siglip2", "--model.backbone.name", name] if overlay else ["--backbone", name]
+    job = Job.from_arguments(["fit", "-c", "sketches", "--data.root", str(data / "scenes/sketches"), *flags])
+    backbone = job.config["model"]["init_args"]["backbone"]
+    assert backbone["class_path"].endswith("Transformers")
+    assert (backbone["init_args"]["taps"], backbone["init_args"]["tap_grid"]) == ([0.55], 7)
