@@ -229,7 +229,7 @@ def test_every_import_is_declared():
     project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
     lines = [
         *project["dependencies"],
-        *(x for name in ("app", "onnx") for x in project["optional-dependencies"][name]),
+        *(x for name in ("app", "faiss", "onnx") for x in project["optional-dependencies"][name]),
     ]
     declared = {re.match(r"[\w-]+", line)[0].lower().replace("_", "-") for line in lines}
     imported = grimp.build_graph("eigenlens", include_external_packages=True, cache_dir=None).modules
