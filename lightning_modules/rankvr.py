@@ -1,11 +1,12 @@
 """RankVR (Huang et al., ICMR 2026): composed image retrieval under noisy triplets."""
 
-from typing import Any, Literal
+from typing import Any
 
 from eigenlens.backbones import Backbone, OpenClip
 from eigenlens.lightning_modules.base import RetrievalModule
 from eigenlens.losses import GSCP, KCL, RCL, Loss, RankRegularizer, Weigher
 from eigenlens.models import ComposedRetriever
+from eigenlens.models.composers import Kind
 
 
 class RankVR(RetrievalModule):
@@ -33,7 +34,7 @@ class RankVR(RetrievalModule):
         hidden: int = 512,
         dropout: float = 0.1,
         temperature: float | None = 0.07,
-        composer: Literal["residual", "combiner"] = "residual",
+        composer: Kind = "residual",
         **training: Any,
     ) -> None:
         retriever = ComposedRetriever(backbone or OpenClip(fit="pad"), hidden, dropout, composer)
