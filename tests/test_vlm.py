@@ -129,6 +129,11 @@ def test_the_mark_follows_the_picture(models, items):
     torch.testing.assert_close(*(model.embed("query", side).vectors for side in zip(*pairs, strict=True)))
 
 
+def test_no_kernels_are_fetched_from_the_hub(models, monkeypatch):
+    monkeypatch.setattr("transformers.modeling_utils.kernelize", lambda *_, **__: pytest.fail("it asked"))
+    VLM(models["smolvlm"])
+
+
 def test_remote_code_needs_the_users_own_flag(run, models):
     with pytest.raises(InputError, match="trust_remote_code true"):
         VLM(models["phi"])

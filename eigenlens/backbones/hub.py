@@ -38,8 +38,11 @@ def model_type(name: str) -> str:
 
 
 def load_model(kind: Any, name: str, unused: Sequence[str] = (), **options: Any) -> Any:
-    """transformers would draw at random whatever weights the files lack. Only ``unused`` parts may."""
-    model, found = kind.from_pretrained(name, output_loading_info=True, **options)
+    """transformers would draw at random whatever weights the files lack. Only ``unused`` parts may.
+
+    It would also fetch kernels from the hub and run them, which is remote code.
+    """
+    model, found = kind.from_pretrained(name, output_loading_info=True, use_kernels=False, **options)
     lacking = sorted(key for key in found["missing_keys"] if not key.startswith(tuple(unused)))
     require(
         not lacking, f"The weights of {name} lack {len(lacking):,} of the model's:\n{first_few(lacking, 3)}"
