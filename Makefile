@@ -45,4 +45,4 @@ gpu-check: $(INSTALLED)
 # DATA=DIR holds flickr8k/ and colourways/. The peers are installed here, on first use.
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ARGS)
+	$(BIN)/python -m benchmarks --page docs/benchmarks.md $(if $(DATA),--data "$(DATA)") $(ARGS)

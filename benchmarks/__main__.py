@@ -1,10 +1,10 @@
 """Run the benchmarks, and write their tables into the docs page."""
 
-import json
 import os
 import platform
 import re
 from argparse import ArgumentParser
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
@@ -22,7 +22,7 @@ CASES = {
     for module, names in {
         "waiting": "time_to_accuracy indexing",
         "nearest": "a_query",
-        "clip_training": "both_towers locked_image",
+        "clip_training": "full_step locked_image",
         "zero_shot": "zero_shot",
         "composed": "composed",
         "maths": "leave_one_out recall noise",
@@ -50,35 +50,42 @@ def tables(lines: list[Line]) -> str:
     by_columns: dict[tuple[str, ...], list[Line]] = {}
     for line in lines:
         by_columns.setdefault(tuple(line), []).append(line)
-    padded = "\n\n".join(tabulate(rows, "keys", "github") for rows in by_columns.values())
+    padded = "\n\n".join(
+        tabulate(rows, "keys", "github", disable_numparse=True) for rows in by_columns.values()
+    )
     return re.sub(r"-{4,}", "---", re.sub(" +", " ", padded))
+
+
+def read_tables(text: str) -> Iterator[Line]:
+    for table in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE):
+        headings, _, *rows = ([x.strip() for x in row.split("|")[1:-1]] for row in table.splitlines())
+        yield from (dict(zip(headings, row, strict=True)) for row in rows)
+
+
+def update(page: Path, lines: list[Line]) -> None:
+    """Each row replaces the one of its name. A page holds one machine's figures, so another's are dropped."""
+    text, machine = page.read_text(), f"Hardware: {hardware()}."
+    (old,) = MEASURED.findall(text)
+    rows = [*(read_tables(old) if old.startswith(machine) else ()), *lines]
+    named = {(*row, next(iter(row.values()))): row for row in rows}
+    page.write_text(MEASURED.sub(lambda _: f"{machine}\n\n{tables(list(named.values()))}\n", text))
 
 
 def main() -> None:
     parser = ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(CASES)}")
     parser.add_argument("--data", type=Path, default=Path("data"), help="holds flickr8k/ and colourways/")
-    parser.add_argument("--kept", type=Path, default=Path("runs/benchmarks"), help="each case's last figures")
-    parser.add_argument("--page", type=Path, default=Path("docs/benchmarks.md"))
+    parser.add_argument("--page", type=Path, help="also write the figures into this page")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {', '.join(unknown)}. Allowed: {', '.join(CASES)}")
-    options.kept.mkdir(parents=True, exist_ok=True)
     for name in options.cases or CASES:
         with TemporaryDirectory() as scratch:
             os.environ["EIGENLENS_CACHE"] = f"{scratch}/cache"
             lines = list(resolve_name(CASES[name])(options.data.resolve(), Path(scratch)))
         print(tables(lines), end="\n\n", flush=True)
-        (options.kept / f"{name}.json").write_text(json.dumps({"hardware": hardware(), "lines": lines}))
-    kept = [
-        json.loads(path.read_text()) for name in CASES if (path := options.kept / f"{name}.json").exists()
-    ]
-    if [case["hardware"] for case in kept] != [hardware()] * len(CASES):
-        print(f"{options.page} is rewritten once every case has run on this machine.")
-        return
-    text = f"Hardware: {hardware()}.\n\n{tables([line for case in kept for line in case['lines']])}\n"
-    options.page.write_text(MEASURED.sub(lambda _: text, options.page.read_text()))
-    print(f"Wrote {options.page}")
+        if options.page:
+            update(options.page, lines)
 
 
 if __name__ == "__main__":

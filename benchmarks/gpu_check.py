@@ -89,23 +89,27 @@ def steps(scratch: Path, precisions: list[str]) -> Iterator[tuple[str, list[obje
                 f"scenes_{module} at full size, {precision}",
                 ["-m", "eigenlens", "fit", "-c", f"scenes_{module}", *backbone, *flags],
             )
-    for cases in [*RACES, *["both_towers"] * _has_peer()]:
+    for cases in [*RACES, *["full_step"] * _has_peer()]:
         yield (
             f"Races: {cases}",
-            ["-m", "benchmarks", *cases.split(), "--data", scratch, "--kept", scratch / "kept"],
+            ["-m", "benchmarks", *cases.split(), "--data", scratch],
         )
 
 
 def _has_peer() -> bool:
-    """open_clip's trainer needs what `make bench` installs."""
-    return bool(find_spec("webdataset"))
+    """The other trainers need what `make bench` installs."""
+    return all(map(find_spec, ("webdataset", "sentence_transformers", "datasets")))
 
 
 def run(arguments: list[object], seconds: float) -> tuple[str, str]:
     """How it ended, and what is worth showing of its output."""
     try:
         done = subprocess.run(
-            [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=max(seconds, 0.01)
+            [sys.executable, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            timeout=max(seconds, 0.01),
+            env=os.environ | ({"OMP_NUM_THREADS": "1"} if "pytest" in arguments else {}),
         )
     except subprocess.TimeoutExpired:
         return "not finished in time", ""

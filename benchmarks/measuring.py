@@ -18,7 +18,8 @@ import torch
 from eigenlens.core.hardware import choose_precision
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-DTYPE = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(choose_precision())
+PRECISION = choose_precision()
+DTYPE = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(PRECISION)
 CLIP = "ViT-B-32-quickgelu"
 WEIGHTS = os.environ.get("EIGENLENS_BENCH_CLIP", "openai")
 VLM = os.environ.get("EIGENLENS_BENCH_VLM", "HuggingFaceTB/SmolVLM-256M-Instruct")
@@ -34,7 +35,11 @@ class Measured(NamedTuple):
     result: Any = None
 
     def __str__(self) -> str:
-        took = f"{self.seconds:,.1f} s" if self.seconds >= 1 else f"{1000 * self.seconds:.3g} ms"
+        took = (
+            f"{self.seconds:,.{1 + (self.seconds < 10)}f} s"
+            if self.seconds >= 1
+            else f"{1000 * self.seconds:.3g} ms"
+        )
         return took + (f", {self.gigabytes:.1f} GB" if self.gigabytes else "")
 
 

@@ -45,6 +45,8 @@ def train(model: Any, options: Namespace) -> None:
 
     class Watch(TrainerCallback):
         def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
             record["steps"].append((start := time.time()) - sum(record["scoring"]))
             marks = np.linspace(0, state.max_steps, options.scores + 1)[1:].round()
             if state.global_step in marks:
@@ -63,6 +65,7 @@ def train(model: Any, options: Namespace) -> None:
         bf16=options.bf16,
         use_cpu=not torch.cuda.is_available(),
         torch_compile=options.compile,
+        dataloader_num_workers=8 * torch.cuda.is_available(),
         dataloader_drop_last=True,
         save_strategy="no",
         report_to="none",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from lightning import Callback
 from torch import Tensor
@@ -57,6 +58,10 @@ class Trace(NamedTuple):
     """The median."""
 
 
+def median_step(ends: Sequence[float]) -> float:
+    return float(np.median(np.diff(ends)))
+
+
 class _Stopwatch(Callback):
     def __init__(self) -> None:
         self.times: list[float] = []
@@ -81,7 +86,7 @@ def fit(scratch: Path, experiment: str, flags: Sequence[object]) -> Measured:
     job.trainer.callbacks.append(watch)  # type: ignore[attr-defined]
     job.trainer.fit(job.module, job.data)
     batches = [job.data.samples.take(ids.cpu().numpy()) for ids, _ in watch.steps]
-    step = float(torch.tensor(watch.times, dtype=torch.float64).diff().median())
+    step = median_step(watch.times[1:] if len(batches) > 1 else watch.times)
     return Measured(
         watch.times[-1] - watch.times[0], result=Trace(batches, [float(x) for _, x in watch.steps], step)
     )

@@ -13,6 +13,7 @@ from PIL import Image
 from benchmarks.measuring import (
     CLIP,
     DTYPE,
+    WEIGHTS,
     Line,
     Measured,
     cold_cache,
@@ -21,11 +22,11 @@ from benchmarks.measuring import (
     race,
     whole_command,
 )
+from eigenlens.backbones import OpenClip
 from eigenlens.core.files import read_json
 from eigenlens.core.records import Sample
 from eigenlens.datamodules import Flickr8k
 from eigenlens.search.gallery import Gallery
-from eigenlens.workflows import export_model
 
 PAIRS, RATES, PHOTOS = 6000, (1e-6, 3e-6, 1e-5), 5000
 PEER, BF16 = "sentence-transformers", ["--bf16"] * (torch.bfloat16 == DTYPE)
@@ -33,7 +34,7 @@ PEER, BF16 = "sentence-transformers", ["--bf16"] * (torch.bfloat16 == DTYPE)
 
 def peer_model(scratch: Path) -> Path:
     """The very weights that we start from."""
-    export_model(CLIP, folder := new_folder(scratch) / "model", format="transformers")
+    OpenClip(CLIP, WEIGHTS, preprocess="openai").export(folder := new_folder(scratch), 0.01, "transformers")
     return folder
 
 

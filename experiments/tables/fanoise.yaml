@@ -1,9 +1,9 @@
 title: FANoise's scalings on real photos, with a head on frozen CLIP
 datasets:
-  Flickr8k and Colourways in MMEB's layout, test:
+  Flickr8k and Colourways in MMEB's layout:
     args: --config experiments/mmeb_clip.yaml --trainer.check_val_every_n_epoch 8
     folder: photo-tasks
-    metrics: {Precision@1: test/precision@1}
+    metrics: {Precision@1 on val: val/precision@1, on test: test/precision@1}
 rows:
   no noise: "--model.losses '{infonce: {class_path: InfoNCE}}'"
   isotropic, α 0.1: --model.losses.fanoise.init_args.scaling isotropic --model.losses.fanoise.init_args.alpha 0.1
