@@ -74,3 +74,11 @@ def test_without_faiss_the_extra_is_named_and_exact_search_works(run, shop, tiny
     assert "'.[faiss]'" in run.fails("index", tiny_clip, "shop/shop.csv", "--out", "new", "--approximate")
     assert not Path("new/index.pt").exists()
     assert found(run, "quick", "--text", "red", "--exact") == found(run, "exact", "--text", "red")
+
+
+def test_an_unchanged_index_is_not_compressed_again(run, shop, tiny_clip, monkeypatch):
+    before = found(run, "quick", "--text", "red")
+    monkeypatch.setattr("eigenlens.search.building.compress", lambda _: pytest.fail("compressed again"))
+    run("index", tiny_clip, "shop/shop.csv", "--out", "quick")
+    assert Gallery.read(Path("quick")).compressed
+    assert found(run, "quick", "--text", "red") == before

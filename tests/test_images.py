@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from eigenlens.backbones.pixels import PictureReader, Pixels
-from eigenlens.core.images import open_image
+from eigenlens.core.images import fault, open_image
 from eigenlens.core.imaging import find_images
 from eigenlens.core.pictures import examine, in_memory
 from tests import tiny
@@ -130,3 +130,21 @@ def test_links_and_pipes_under_a_folder_give_each_picture_once(tmp_path):
     os.mkfifo("photos/pipe.png")
     assert find_images(Path("photos")) == ["photos/a.png", "photos/more/c.png", "photos/z/b.png"]
     assert unreadable_images(["photos/pipe.png"]) == {"photos/pipe.png": "not a file"}
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_the_quick_check_of_a_jpeg_agrees_with_decoding_it(options):
+    rng, outcomes = np.random.default_rng(0), []
+    Image.fromarray(rng.integers(256, size=(48, 64, 3), dtype=np.uint8)).save("whole.jpg", **options)
+    for _ in range(400):
+        content = bytearray(Path("whole.jpg").read_bytes())
+        content[rng.integers(len(content))] = rng.choice([255, rng.integers(256)])
+        Path("harmed.jpg").write_bytes(
+            content[: rng.integers(len(content))] if rng.random() < 0.1 else content
+        )
+        try:
+            is_sound = bool(open_image("harmed.jpg"))
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+            is_sound = False
+        outcomes.append((is_sound, fault("harmed.jpg") is None))
+    assert set(outcomes) == {(True, True), (False, False)}

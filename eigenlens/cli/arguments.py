@@ -85,6 +85,7 @@ def parser() -> ArgumentParser:
     index.add_argument("--text", help="for an MMEB model, the instruction that goes with each picture")
     index.add_argument("--skip_unreadable", action="store_true", help="leave out broken pictures")
     index.add_argument("--approximate", action="store_true", help="for fast searches of 100,000 or more")
+    index.add_argument("--int8", action="store_true", help="encode faster on a CPU, nearly as accurately")
     index.epilog = "A table takes --data.columns.image NAME, --data.images DIR and --data.encoding NAME."
 
     for command in (audit, index):

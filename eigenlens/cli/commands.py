@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -16,12 +17,20 @@ from eigenlens.workflows.flags import take_flags
 
 
 def console() -> None:
-    """:func:`main` as a whole process. The collector need not keep visiting what the imports create."""
-    gc.set_threshold(200_000, 20, 20)
+    """:func:`main` as a whole process."""
+    gc.set_threshold(200_000, 20, 20)  # the collector need not keep visiting what the imports create
+    if (
+        "OMP_WAIT_POLICY" not in os.environ
+    ):  # on a busy machine, a thread that spins starves the one it awaits
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         main()
+        sys.stdout.flush()
+    except BrokenPipeError:  # its reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(1) from None
     finally:
         gc.freeze()
 
@@ -94,10 +103,8 @@ def _audit(options: Namespace) -> None:
 
 def _index(options: Namespace) -> None:
     data = take_flags(options.extra, "data")[0]
-    named = {
-        name: getattr(options, name)
-        for name in ("run", "images", "out", "skip_unreadable", "text", "overwrite", "devices", "approximate")
-    }
+    names = "run", "images", "out", "skip_unreadable", "text", "overwrite", "devices", "approximate", "int8"
+    named = {name: getattr(options, name) for name in names}
     named |= {"folder": data.pop("images", None), "encoding": data.pop("encoding", None)}
     if odd := [name for name in data if not name.startswith("columns.")]:
         raise InputError(f"index has no --data.{odd[0]}. See `eigenlens index --help`.")

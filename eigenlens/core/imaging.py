@@ -22,14 +22,14 @@ PAPER = 250
 MAX_PIXELS = 89_478_485
 MAX_ASPECT = 64
 """A thinner strip is squeezed to this shape, since scaling or padding it could take gigabytes."""
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "JPEG2000", "PPM", "TIFF")
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "JPEG2000", "PPM", "TIFF")
 TOO_LARGE = f"larger than the limit of {MAX_PIXELS:,} pixels"
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # such a picture is refused here
 
 
 def image_suffixes() -> set[str]:
-    return {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS}
+    return {suffix for suffix, kind in Image.registered_extensions().items() if kind in FORMATS}
 
 
 def find_images(folder: Path) -> list[str]:
@@ -80,7 +80,7 @@ def open_image(picture: Source, least: int | None = None) -> Image.Image:
 
 
 def decode(picture: Source, least: int | None) -> Image.Image:
-    with Image.open(picture, formats=_FORMATS) as image:
+    with Image.open(picture, formats=FORMATS) as image:
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(TOO_LARGE)
         if least and image.format in ("JPEG", "MPO"):

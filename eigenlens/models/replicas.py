@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from eigenlens.core.errors import require
+from eigenlens.core.hardware import keep_freed_memory
 from eigenlens.core.records import Item, Side
 from eigenlens.models.base import Retriever
 
@@ -28,6 +29,7 @@ class Replicas:
     """
 
     def __init__(self, model: Retriever, devices: int | None = None, asked: object = None) -> None:
+        keep_freed_memory()
         home, gpus = model.device, torch.cuda.device_count()
         count = devices or (gpus if home.type == "cuda" and ":" not in str(asked) else 1)
         require(count >= 1 and (home.type != "cuda" or count <= gpus), f"There are not {count} devices.")

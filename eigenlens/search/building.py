@@ -1,6 +1,7 @@
 """Embedding some pictures into a gallery, without encoding again what is known."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from eigenlens.core.pictures import Picture
 from eigenlens.core.progress import note
 from eigenlens.core.records import Item
 from eigenlens.models import Replicas
+from eigenlens.search.approximate import compress
 from eigenlens.search.catalogue import PLACE, TABLE, Catalogue
 from eigenlens.search.gallery import Gallery, describe
 from eigenlens.search.resuming import embed_resumably
@@ -77,7 +79,7 @@ def find(images: File | Iterable[File], skip_unreadable: bool) -> tuple[Found, i
 
 
 def embed(
-    models: Replicas, found: Found, text: str | None, old: Gallery | None, out: Path
+    models: Replicas, found: Found, text: str | None, old: Gallery | None, out: Path, int8: bool
 ) -> tuple[Gallery, Changes]:
     """The gallery of ``found``, with whatever ``old`` has from elsewhere."""
     model = models.model
@@ -89,7 +91,7 @@ def embed(
     encoded = 0
     if new:
         items = {key: model.gallery_item(x) if text is None else Item(x, text) for key, x in new.items()}
-        fresh, encoded = embed_resumably(models, items, out)
+        fresh, encoded = embed_resumably(models, items, out, int8)
         parts.append(fresh)
         known |= {identity: count + at for at, identity in enumerate(new)}
     rows = [*kept.values(), *(known[identity] for identity in identities.values())]
@@ -99,6 +101,13 @@ def embed(
     catalogue = (old.catalogue if old else Catalogue()).updated(old.paths if old else [], found.rows, paths)
     embeddings = Embeddings.cat(parts)[torch.tensor(rows)]
     return Gallery("", describe(model), paths, listed, embeddings, catalogue), Changes(encoded, dropped)
+
+
+def compressed(gallery: Gallery, old: Gallery | None) -> Gallery:
+    """With the codes of an approximate index. If nothing changed, they are copies of the old ones."""
+    if old and old.compressed and old.identities == gallery.identities:
+        return replace(gallery, compressed={name: x.clone() for name, x in old.compressed.items()})
+    return replace(gallery, compressed=compress(gallery.embeddings.vectors))
 
 
 def _identities(old: Gallery | None, now: Mapping[str, str], text: str | None) -> list[str]:

@@ -1,30 +1,28 @@
 """``eigenlens index`` and ``eigenlens search``: pictures embedded once and queried often."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from eigenlens.core.embeddings import Embeddings
+from eigenlens.backbones.int8 import require_int8
 from eigenlens.core.errors import require
 from eigenlens.core.files import File
 from eigenlens.core.outputs import replacing, require_replaceable
 from eigenlens.core.pictures import Source, exists, identity
 from eigenlens.core.progress import note
-from eigenlens.core.records import Item, Side
+from eigenlens.core.records import Item
 from eigenlens.models import Replicas, Retriever
 from eigenlens.models.inputs import Pictures, Texts
 from eigenlens.models.saving import SETTINGS, WEIGHTS
 from eigenlens.search import building, resuming
-from eigenlens.search.approximate import Shortlister, compress, require_faiss
+from eigenlens.search.approximate import require_faiss
 from eigenlens.search.catalogue import Where, read_table
 from eigenlens.search.gallery import FILE, Gallery
+from eigenlens.search.nearest import Nearest
 from eigenlens.storage import load
 from eigenlens.storage.checkpoints import LAST
 from eigenlens.storage.loading import is_stored
@@ -57,7 +55,7 @@ class Index:
         self.model, self.paths, self.changes = model, gallery.paths, changes or building.Changes()
         self.catalogue = gallery.catalogue
         self._gallery, self._noted = gallery, False
-        self._embeddings = gallery.embeddings.map(lambda tensor: tensor.to(model.device))
+        self.nearest = Nearest(model, gallery)
 
     @cached_property
     def root(self) -> str:
@@ -113,6 +111,7 @@ class Index:
         encoding: str | None = None,
         devices: int | None = None,
         approximate: bool = False,
+        int8: bool = False,
         **options: Any,
     ) -> Self:
         """Start an index or add to one. Nothing is encoded twice, not even after a kill or by training.
@@ -129,6 +128,7 @@ class Index:
             encoding: That of its file. By default it is detected.
             devices: How many encode. By default every GPU.
             approximate: Searches will score only a shortlist, from compressed vectors. An index stays so.
+            int8: Encode the pictures in 8-bit integers, which is faster on a CPU and nearly as accurate.
             **options: Those of ``eigenlens.load``.
         """
         out = Path(out)
@@ -152,10 +152,12 @@ class Index:
             require_replaceable([out / _OWN_MODEL / name for name in (SETTINGS, WEIGHTS)], overwrite)
         if approximate := approximate or bool(old and old.compressed):
             require_faiss()
-        gallery, changes = building.embed(
-            Replicas(model, devices, options.get("device")), found, text, old, out
-        )
-        gallery = replace(gallery, compressed=compress(gallery.embeddings.vectors) if approximate else None)
+        if int8:
+            require_int8(model.device)
+        models = Replicas(model, devices, options.get("device"))
+        gallery, changes = building.embed(models, found, text, old, out, int8)
+        if approximate:
+            gallery = building.compressed(gallery, old)
         is_checked = old is not None
         del old  # some systems cannot replace a file that is still mapped
         model.save(out / _OWN_MODEL, overwrite or is_checked)
@@ -226,58 +228,6 @@ class Index:
             hits += self.nearest(asked, side, top, [query.image for query in some], allowed, exact)
         self._note_if_stale([row for rows in hits for row, _ in rows][:top])
         return [[Hit(self.paths[row], score) for row, score in rows] for rows in hits]
-
-    @cached_property
-    def _shortlist(self) -> Shortlister | None:
-        return Shortlister(self._gallery.compressed) if self._gallery.compressed else None
-
-    def nearest(
-        self,
-        asked: Embeddings,
-        side: Side,
-        top: int,
-        own: Sequence[str | None],
-        allowed: Tensor | None = None,
-        exact: bool = False,
-    ) -> list[list[tuple[int, float]]]:
-        """For each embedded query, the best rows and their scores, without copies of its ``own`` picture."""
-        every = range(len(self.paths))
-        if exact or allowed is not None or not self._shortlist:
-            scores = self._scores(asked, side, self._embeddings)
-            if allowed is not None:
-                scores = scores.masked_fill(~allowed.to(scores.device), -torch.inf)
-            return [self._best(row, every, picture, top) for row, picture in zip(scores, own, strict=True)]
-        found = []
-        for at, picture in enumerate(own):
-            one, rows = asked[at : at + 1], self._shortlist(asked.vectors[at], top)
-            best = self._best(self._scores(one, side, self._embeddings[rows])[0], rows.tolist(), picture, top)
-            found += [best] if len(best) == top else self.nearest(one, side, top, [picture], exact=True)
-        return found
-
-    def _scores(self, asked: Embeddings, side: Side, gallery: Embeddings) -> Tensor:
-        with self.model.inferring():
-            as_query = side == "query"
-            scores = self.model.rank_scores(asked, gallery) if as_query else asked.vectors @ gallery.vectors.T
-        require(scores.isfinite().all(), "The model's scores are not finite.")
-        return scores
-
-    def _best(
-        self, scores: Tensor, rows: Sequence[int], own: str | None, top: int
-    ) -> list[tuple[int, float]]:
-        def is_own(row: int) -> bool:
-            if not own:
-                return False
-            same = self._gallery.identities[row].startswith(identity(own))
-            return same or os.path.realpath(self.paths[row]) == os.path.realpath(own)
-
-        count = top + 1
-        while True:  # the picture may have any number of copies
-            values, places = (x.tolist() for x in scores.topk(min(count, len(scores))))
-            found = [(rows[at], x) for at, x in zip(places, values, strict=True) if x > -torch.inf]
-            best = [(row, x) for row, x in found if not is_own(row)]
-            if len(best) >= top or len(found) < count:
-                return best[:top]
-            count *= 4
 
     def _note_if_stale(self, rows: list[int]) -> None:
         """Once, since an index may well be searched on a machine that lacks the pictures."""

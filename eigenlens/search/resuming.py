@@ -2,11 +2,12 @@
 
 import shutil
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import torch
 
+from eigenlens.backbones.int8 import Int8
 from eigenlens.core.embeddings import Embeddings
 from eigenlens.core.errors import InputError
 from eigenlens.core.files import digest, read_tensors, write_tensors
@@ -19,10 +20,12 @@ STRETCH = 256
 _FOLDER = ".unfinished"
 
 
-def embed_resumably(models: Replicas, items: Mapping[str, Item], out: Path) -> tuple[Embeddings, int]:
+def embed_resumably(
+    models: Replicas, items: Mapping[str, Item], out: Path, int8: bool
+) -> tuple[Embeddings, int]:
     """The embeddings of some targets by their identities, and how many were not stored yet."""
-    model = models.model
-    folder = out / _FOLDER / digest(describe(model), model.precision, model.device.type)
+    model, arithmetic = models.model, Int8() if int8 else nullcontext()
+    folder = out / _FOLDER / digest(describe(model), model.precision, model.device.type, int8)
     identities, parts = list[str](), []
     for path in sorted(folder.glob("*.pt")):
         with suppress(InputError):  # a damaged one is only done again
@@ -35,7 +38,8 @@ def embed_resumably(models: Replicas, items: Mapping[str, Item], out: Path) -> t
 
     def embed(model: Retriever, some: list[str]) -> Embeddings:
         model.open_cache("target")
-        part = model.embed("target", [items[identity] for identity in some], 64, True, bar)
+        with arithmetic:
+            part = model.embed("target", [items[identity] for identity in some], 64, True, bar)
         if len(stretches) > 1:
             write_tensors(folder / f"{digest(some)}.pt", {"identities": some, **vars(part)})
         return part

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, scaled_dot_product_attention
+from torch.overrides import has_torch_function
 
 from eigenlens.core.hardware import has_cpu_bf16, in_cpu_bf16
 
@@ -34,5 +35,7 @@ def _norm(layer: nn.LayerNorm, x: Tensor) -> Tensor:
 
 
 def _linear(layer: nn.Linear, x: Tensor, gelu: bool = False) -> Tensor:
+    if has_torch_function([x]):  # a mode such as Int8 is entered, and it sees only torch's own linear
+        return nn.functional.gelu(layer(x), approximate="tanh") if gelu else layer(x)
     then: tuple[str, list[float], str] = ("gelu", [], "tanh") if gelu else ("none", [], "")
     return torch.ops.mkldnn._linear_pointwise(x, layer.weight.bfloat16(), layer.bias.bfloat16(), *then)
