@@ -20,7 +20,7 @@ from eigenlens.core.hardware import choose_precision
 CASES = {
     name: f"benchmarks.{module}:{name}"
     for module, names in {
-        "waiting": "time_to_accuracy indexing",
+        "waiting": "time_to_accuracy under_noise indexing",
         "nearest": "a_query",
         "clip_training": "full_step locked_image",
         "zero_shot": "zero_shot",
@@ -31,7 +31,7 @@ CASES = {
         "scale": "a_million_vectors coco_5k sparse_graph search",
         "large_tables": "a_million_rows ten_million_rows audit_against_lemon audit_at_scale",
         "serving": "api onnx",
-        "commands": "commands",
+        "commands": "commands python_names",
     }.items()
     for name in names.split()
 }

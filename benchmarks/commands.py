@@ -1,9 +1,11 @@
-"""Every command as a user runs it, with real weights, on a small Scenes and one ten times its size."""
+"""Every command and Python name, with real weights, on a small Scenes and one ten times its size."""
 
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks.measuring import Line, cold_cache, limit, new_folder, whole_command
+import eigenlens
+from benchmarks.measuring import Line, Measured, cold_cache, limit, new_folder, now, whole_command
 from eigenlens.datamodules.scenes import write_scenes
 
 SIZES = {"24 scenes": {"train": 2, "test": 1}, "240 scenes": {"train": 25, "test": 5}}
@@ -16,9 +18,22 @@ def commands(data: Path, scratch: Path) -> Iterator[Line]:
     for size, families in SIZES.items():
         write_scenes(root := new_folder(scratch), families)
         for label, arguments in _commands(root, scratch):
-            lines.setdefault(label, {"Whole command": label})[size] = str(
-                whole_command("eigenlens", arguments)
-            )
+            took = whole_command("eigenlens", arguments)
+            lines.setdefault(label, {"Whole command": label})[size] = str(took)
+    yield from lines.values()
+
+
+def python_names(data: Path, scratch: Path) -> Iterator[Line]:
+    """In one process that has imported the libraries. Only ``fit`` has a cold cache."""
+    import_module("eigenlens.workflows.fitting")
+    lines: dict[str, Line] = {}
+    for size, families in SIZES.items():
+        write_scenes(root := new_folder(scratch), families)
+        cold_cache(scratch)
+        start = now()
+        for label in _names(root, new_folder(scratch)):
+            lines.setdefault(label, {"Python": label})[size] = str(Measured(now() - start))
+            start = now()
     yield from lines.values()
 
 
@@ -27,16 +42,37 @@ def _commands(root: Path, scratch: Path) -> Iterator[tuple[str, list[object]]]:
         cold_cache(scratch)
         run = new_folder(scratch)
         flags = ["--data.root", root, "--trainer.max_steps", 3, "--trainer.default_root_dir", run]
-        yield (
-            f"`fit`, {module}: cold cache, 3 steps, evaluation",
-            ["fit", "-c", f"experiments/scenes_{module}.yaml", *flags],
-        )
-    yield "`test`, rankvr", ["test", "--ckpt_path", run / "checkpoints" / "last.ckpt"]
-    yield "`predict`, rankvr", ["predict", "--ckpt_path", run / "checkpoints" / "last.ckpt"]
-    yield "`audit`, rankvr", ["audit", run]
-    yield "`index`, rankvr", ["index", run, root / "images", "--out", run / "index"]
-    yield (
-        "`search`, rankvr",
-        ["search", run / "index", "--image", root / "images" / "00000.png", "--text", "no star"],
-    )
+        yield f"`fit`, {module}: cold cache, 3 steps, evaluation", ["fit", "-c", f"scenes_{module}", *flags]
+    for command in ("validate", "test", "predict"):
+        yield f"`{command}`", [command, "--ckpt_path", run]
+    yield "`compare`", ["compare", run, run, "--out", run / "compare.html"]
+    yield "`audit`", ["audit", run]
+    yield "`index`", ["index", run, root / "images", "--out", run / "index"]
+    yield "`search`", ["search", run / "index", "--image", root / "images/00000.png", "--text", "no star"]
     yield "`export`, embeddings", ["export", run / "index", "--out", run / "vectors.parquet"]
+    yield "`export`, ONNX", ["export", run, "--format", "onnx", "--out", run / "onnx"]
+    yield "`cache`", ["cache"]
+
+
+def _names(root: Path, out: Path) -> Iterator[str]:
+    """Each label follows its work."""
+    run = eigenlens.fit(root, out=out / "run", quiet=True)
+    yield "`fit`, the whole `triplets` recipe"
+    model = eigenlens.load(run)
+    yield "`load`"
+    eigenlens.evaluate(model, root)
+    yield "`evaluate`"
+    eigenlens.compare(run, run)
+    yield "`compare`"
+    eigenlens.audit(run, out=out / "audit")
+    yield "`audit`"
+    model.encode_targets(photos := sorted((root / "images").iterdir()))
+    yield "`encode_targets`, every picture"
+    eigenlens.Index.build(model, photos, out / "index")
+    yield "`Index.build`"
+    index = eigenlens.Index.open(out / "index")
+    yield "`Index.open`"
+    index.search(photos[0], "no star")
+    yield "`search`"
+    index.search_many(photos, "no star")
+    yield "`search_many`, every picture"

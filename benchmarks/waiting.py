@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from PIL import Image
 
+import eigenlens
 from benchmarks.measuring import (
     CLIP,
     DTYPE,
@@ -23,6 +24,7 @@ from benchmarks.measuring import (
     whole_command,
 )
 from eigenlens.backbones import OpenClip
+from eigenlens.backbones.pixels import in_threads
 from eigenlens.core.files import read_json
 from eigenlens.core.records import Sample
 from eigenlens.datamodules import Flickr8k
@@ -64,28 +66,36 @@ def train_peer(model: Path, folder: Path, *flags: object) -> Measured:
     return measured._replace(result=record | {key: record[key] - start for key in ("steps", "scored_at")})
 
 
-def time_to_accuracy(data: Path, scratch: Path) -> Iterator[Line]:
+def time_to_accuracy(data: Path, scratch: Path, noisy: bool = False) -> Iterator[Line]:
     """Two captions of each picture. The peer is stopped at its best, and pays for that one score only."""
     flickr, model = Flickr8k(data / "flickr8k"), peer_model(scratch)
-    clean = frame(flickr.read_pairs("train")).groupby("image").head(2)[:PAIRS]
-    val = frame(flickr.read_pairs("val"))
-    for label, rows in (("clean", clean), ("20% noise", spoilt(clean))):
-        fifth, whole = (tables(scratch, train=x, val=val) for x in (rows[: PAIRS // 5], rows))
-        tried = [train_peer(model, fifth, "--lr", rate, "--scores", 1, *BF16) for rate in RATES]
-        rate = RATES[np.argmax([run.result["scores"][0] for run in tried])]
-        theirs = train_peer(model, whole, "--lr", rate, "--epochs", 2, "--scores", 4, *BF16)
-        record, best = theirs.result, theirs.result["scores"].argmax()
-        theirs = theirs._replace(seconds=record["scored_at"][best] + record["scoring"][best])
-        ours = median_run(_ours(scratch, ["fit", whole, "--trainer.default_root_dir"]))
-        score, goal = read_json(ours.result / "results.json")["metrics"]["val/rsum"], record["scores"][best]
-        line = race(
-            f"Time to the peer's best val rSum, {PAIRS:,} Flickr8k pairs, {label}",
-            f"{PEER}' trainer, rate {rate:g}, after {(best + 1) / 2:g} epochs",
-            ours,
-            theirs,
-            f"rSum {score:.1f} against {goal:.1f}",
-        )
-        yield line if score >= goal else line | {"Speed-up": "not reached"}
+    rows, val = frame(flickr.read_pairs("train")).groupby("image").head(2), frame(flickr.read_pairs("val"))
+    rows = spoilt(rows[:PAIRS]) if noisy else rows[:PAIRS]
+    fifth, whole = (tables(scratch, train=x, val=val) for x in (rows[: PAIRS // 5], rows))
+    tried = [
+        train_peer(model, fifth, "--lr", rate, "--scores", 1, *BF16).result["scores"][0] for rate in RATES
+    ]
+    rate = RATES[np.argmax(tried)]
+    theirs = train_peer(model, whole, "--lr", rate, "--epochs", 2, "--scores", 4, *BF16)
+    record, best = theirs.result, theirs.result["scores"].argmax()
+    print(
+        f"The peer's rSum on a fifth at {RATES}: {np.round(tried, 1)}. On all: {record['scores'].round(1)}."
+    )
+    theirs = theirs._replace(seconds=record["scored_at"][best] + record["scoring"][best])
+    ours = median_run(_ours(scratch, ["fit", whole, "--trainer.default_root_dir"]))
+    score, goal = read_json(ours.result / "results.json")["metrics"]["val/rsum"], record["scores"][best]
+    line = race(
+        f"Time to the peer's best val rSum, {PAIRS:,} Flickr8k pairs, {'20% noise' if noisy else 'clean'}",
+        f"{PEER}' trainer, rate {rate:g}, after {(best + 1) / 2:g} epochs",
+        ours,
+        theirs,
+        f"rSum {score:.1f} against {goal:.1f}",
+    )
+    yield line if score >= goal else line | {"Speed-up": "not reached"}
+
+
+def under_noise(data: Path, scratch: Path) -> Iterator[Line]:
+    return time_to_accuracy(data, scratch, noisy=True)
 
 
 def _ours(scratch: Path, arguments: list[Any]) -> Callable[[], Measured]:
@@ -103,10 +113,13 @@ def write_photos(paths: Sequence[str], folder: Path) -> None:
     """Every other one is enlarged to 12 megapixels, with grain that gives it a phone's file size."""
     grain = Image.fromarray(np.random.default_rng(0).integers(256, size=(3000, 4000), dtype=np.uint8))
     grain = grain.convert("RGB")
-    for at in range(PHOTOS):
+
+    def write(at: int) -> None:
         photo = Image.open(paths[at % len(paths)]).convert("RGB")
         photo = Image.blend(photo.resize(grain.size), grain, 0.06) if at % 2 else photo.resize((500, 375))
         photo.save(folder / f"{at:05}.jpg", quality=90 - at // len(paths))
+
+    in_threads(write, range(PHOTOS))
 
 
 def indexing(data: Path, scratch: Path) -> Iterator[Line]:
@@ -115,7 +128,19 @@ def indexing(data: Path, scratch: Path) -> Iterator[Line]:
     write_photos(list(pairs.image.unique()), photos)
     arguments = ["encode", model, photos, out := scratch / "theirs.npy", *BF16]
     theirs = median_run(lambda: whole_command("benchmarks.peer", arguments))
-    ours = median_run(_ours(scratch, ["index", CLIP, photos, "--out"]))
-    cosines = (Gallery.read(ours.result).embeddings.vectors.numpy() * np.load(out)).sum(axis=1)
-    work = f"Index {PHOTOS:,} photos, half of them of 12 megapixels"
-    yield race(work, f"{PEER}' `encode`", ours, theirs, f"a mean cosine of {cosines.mean():.3f}")
+    asked = frame(flickr.read_pairs("test"))
+    texts, owners = eigenlens.load(CLIP).encode_queries(list(asked.text)), asked.image.factorize()[0]
+
+    def recall(vectors: np.ndarray) -> float:
+        """The mean of R@1, R@5 and R@10. The test pictures come first."""
+        scores = texts @ vectors[: owners.max() + 1].T
+        ahead = (scores > scores[np.arange(len(owners)), owners, None]).sum(axis=1)
+        return 100 * (ahead[:, None] < [1, 5, 10]).mean()
+
+    for flags in ([], ["--int8"])[: 1 + torch.cpu._is_vnni_supported()]:
+        ours = median_run(_ours(scratch, ["index", CLIP, photos, *flags, "--out"]))
+        recalls = recall(Gallery.read(ours.result).embeddings.vectors.numpy()), recall(np.load(out))
+        work = f"Index {PHOTOS:,} photos, half of them of 12 megapixels{', `--int8`' * bool(flags)}"
+        yield race(
+            work, f"{PEER}' `encode`", ours, theirs, "mean recall {:.1f} against {:.1f}".format(*recalls)
+        )
