@@ -214,7 +214,7 @@ def test_samples_in_arrays_are_the_samples_that_went_in(seed):
     [
         (
             "from eigenlens import load, Index; import eigenlens.losses",
-            "lightning open_clip transformers peft sklearn cv2",
+            "lightning open_clip transformers peft sklearn cv2 pandas",
         ),
         ("from eigenlens import fit, evaluate, audit", "open_clip peft sklearn cv2"),
     ],

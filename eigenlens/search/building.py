@@ -1,81 +1,21 @@
 """Embedding some pictures into a gallery, without encoding again what is known."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-import pandas as pd
 import torch
 
 from eigenlens.core import pictures
 from eigenlens.core.embeddings import Embeddings
-from eigenlens.core.errors import first_few, require
-from eigenlens.core.files import File
-from eigenlens.core.imaging import find_images, has_images
-from eigenlens.core.pictures import Picture
-from eigenlens.core.progress import note
 from eigenlens.core.records import Item
 from eigenlens.models import Replicas
 from eigenlens.search.approximate import compress
-from eigenlens.search.catalogue import PLACE, TABLE, Catalogue
-from eigenlens.search.gallery import Gallery, describe
+from eigenlens.search.catalogue import TABLE, Catalogue
+from eigenlens.search.finding import Found
+from eigenlens.search.gallery import Changes, Gallery, describe
 from eigenlens.search.resuming import embed_resumably
-from eigenlens.sheets.shards import find_shards
 from eigenlens.storage import format1
-
-
-class Found(NamedTuple):
-    """The pictures to index."""
-
-    pictures: dict[str, Picture]
-    folder: Path | None
-    """If they are all that a folder holds."""
-    rows: pd.DataFrame | None = None
-    """If a table lists them: see ``catalogue.read_table``."""
-
-
-class Changes(NamedTuple):
-    """What one call did to an index, in pictures."""
-
-    encoded: int = 0
-    """New to the index, or changed. Copies count once."""
-    dropped: int = 0
-    """Gone from the indexed folder or table, or now somewhere else."""
-    skipped: int = 0
-    """Unreadable."""
-
-
-def is_table(images: object) -> bool:
-    if isinstance(images, File):
-        path = Path(images).expanduser()
-        return path.is_file() or bool(find_shards(path) and not has_images(path))
-    return isinstance(images, pd.DataFrame) or hasattr(images, "features")
-
-
-def find_listed(rows: pd.DataFrame, skip_unreadable: bool) -> tuple[Found, int]:
-    found, skipped = find(rows[PLACE].tolist(), skip_unreadable)
-    return found._replace(rows=rows), skipped
-
-
-def find(images: File | Iterable[File], skip_unreadable: bool) -> tuple[Found, int]:
-    """The readable pictures of a folder or a list, and the number of the others."""
-    folder = Path(images).expanduser().resolve() if isinstance(images, File) else None
-    paths = find_images(folder) if folder else list(dict.fromkeys(map(pictures.address_of, images)))  # type: ignore[arg-type]
-    require(paths, f"There are no pictures in {images if folder else 'the list'}.")
-    require(
-        not any(isinstance(path, Picture) for path in paths), "An index lists files. Save the pictures first."
-    )
-    sound, faults = pictures.examine(paths)
-    listing = f"{len(faults):,} of {len(paths):,} pictures cannot be read:\n"
-    listing += first_few([f"{path}: {cause}" for path, cause in faults.items()])
-    require(
-        not faults or (skip_unreadable and sound),
-        f"{listing}\nRestore or remove them, or pass --skip_unreadable.",
-    )
-    if faults:
-        note(listing)
-    return Found({path: sound[path] for path in paths if path in sound}, folder), len(faults)
 
 
 def embed(

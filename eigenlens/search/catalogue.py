@@ -1,64 +1,31 @@
-"""What a table says about the indexed pictures: its own columns, to show and to filter by."""
+"""What a table says about the indexed pictures: its own columns, to show and to filter by.
+
+pandas is imported late, since that would be a sixth of a search in an index that has no table.
+"""
+
+from __future__ import annotations
 
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import pandas as pd
 import torch
 
 from eigenlens.core.errors import InputError, require
-from eigenlens.core.files import atomic_write, printable
-from eigenlens.sheets.headings import Wanted, plain
-from eigenlens.sheets.rows import own_cells, read_rows
-from eigenlens.sheets.sources import TableSource
+from eigenlens.core.files import printable
+from eigenlens.sheets.headings import plain
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Where = Mapping[str, object] | Iterable[str] | str | None
 """Conditions such as ``brand=acme``, ``title~boot``, ``price<50`` and ``price>10``, or values by heading."""
 MOST_CHOICES = 200
 PLACE, TABLE = "\0place", "\0table"
 """The headings, which no table has, of a row's picture and of the table that it came from."""
-
-
-def read_table(
-    table: object, columns: Mapping[str, str], images: Path | None, encoding: str | None, store: Path
-) -> pd.DataFrame:
-    """A table's rows as texts, with the address of each picture under ``PLACE``.
-
-    Of triplets, the row goes with its target. Pictures that cells hold are written into ``store``.
-    """
-    source, lines = TableSource(table, encoding), []
-    is_triplets = source.task(columns) == "triplets"
-    wanted = Wanted(
-        ("reference", "target") if is_triplets else ("image",),
-        (),
-        {role: x for role, x in columns.items() if role in ("image", "reference", "target")},
-    )
-    for name in source.tables:
-        for sheet in source.sheets(name, wanted):
-            sheet = sheet._replace(rows=iter(rows := list(sheet.rows)))
-            cells = own_cells(sheet._replace(rows=iter(rows)))
-            for row in read_rows(sheet, wanted, images or source.folder):
-                lines += [{PLACE: _as_file(row.reference, store)}] if row.reference else []
-                lines += [
-                    cells[row.number] | {PLACE: _as_file(x, store)} for x in (row.image, row.target) if x
-                ]
-    require(lines, "The table has no rows.")
-    frame = pd.DataFrame(lines, dtype=object).fillna("")
-    return frame.assign(**{TABLE: printable(str(source.path or ""))})
-
-
-def _as_file(picture: str, store: Path) -> str:
-    if not (content := getattr(picture, "content", None)):
-        return picture
-    if not (path := store.resolve() / picture.removeprefix("memory:")).exists():
-        with atomic_write(path) as file:
-            file.write(content)
-    return str(path)
 
 
 class Catalogue:
@@ -69,12 +36,22 @@ class Catalogue:
     """
 
     def __init__(self, rows: pd.DataFrame | None = None) -> None:
-        self.rows = pd.DataFrame({PLACE: np.empty(0, int), TABLE: ""}) if rows is None else rows
-        self.headings = [name for name in self.rows.columns if name not in (PLACE, TABLE)]
+        self._rows = rows
+        self.headings = [] if rows is None else [x for x in rows.columns if x not in (PLACE, TABLE)]
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame({PLACE: np.empty(0, int), TABLE: ""}) if self._rows is None else self._rows
 
     @classmethod
     def unpacked(cls, packed: torch.Tensor | None) -> Self:
-        return cls(None if packed is None else pd.read_parquet(io.BytesIO(packed.numpy().tobytes())))
+        if packed is None:
+            return cls()
+        import pandas as pd
+
+        return cls(pd.read_parquet(io.BytesIO(packed.numpy().tobytes())))
 
     def packed(self) -> torch.Tensor | None:
         """Parquet's bytes, so that an index stays one file."""
@@ -84,8 +61,10 @@ class Catalogue:
 
     def updated(
         self, old_paths: Sequence[str], new: pd.DataFrame | None, paths: Sequence[str]
-    ) -> "Catalogue":
+    ) -> Catalogue:
         """For an index that now has ``paths``. The rows of ``new`` replace those of the same pictures."""
+        import pandas as pd
+
         places, rows = {path: at for at, path in enumerate(paths)}, self.rows
         rows = rows.assign(**{PLACE: [places.get(old_paths[at], -1) for at in rows[PLACE]]})
         if new is not None:
@@ -145,6 +124,8 @@ class Catalogue:
 
 
 def _compare(cells: pd.Series, sign: str, value: str) -> np.ndarray:
+    import pandas as pd
+
     if sign in "=~":
         return (
             cells == value if sign == "=" else cells.str.contains(value, case=False, regex=False)

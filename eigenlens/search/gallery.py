@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
@@ -35,6 +35,17 @@ def describe(model: Retriever) -> dict[str, Any]:
     saved = model.saved()
     settings = {key: x for key, x in flatten(saved.settings) if key.rpartition(".")[2] not in _NOT_EMBEDDING}
     return settings | {"frozen weights": saved.frozen_digest, "trained weights": saved.state_digest()}
+
+
+class Changes(NamedTuple):
+    """What one call did to an index, in pictures."""
+
+    encoded: int = 0
+    """New to the index, or changed. Copies count once."""
+    dropped: int = 0
+    """Gone from the indexed folder or table, or now somewhere else."""
+    skipped: int = 0
+    """Unreadable."""
 
 
 @dataclass(frozen=True)

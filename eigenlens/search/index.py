@@ -18,10 +18,9 @@ from eigenlens.core.records import Item
 from eigenlens.models import Replicas, Retriever
 from eigenlens.models.inputs import Pictures, Texts
 from eigenlens.models.saving import SETTINGS, WEIGHTS
-from eigenlens.search import building, resuming
 from eigenlens.search.approximate import require_faiss
-from eigenlens.search.catalogue import Where, read_table
-from eigenlens.search.gallery import FILE, Gallery
+from eigenlens.search.catalogue import Where
+from eigenlens.search.gallery import FILE, Changes, Gallery
 from eigenlens.search.nearest import Nearest
 from eigenlens.storage import load
 from eigenlens.storage.checkpoints import LAST
@@ -51,8 +50,8 @@ class Index:
         >>> index.search(text="a red shoe", top=3)
     """
 
-    def __init__(self, model: Retriever, gallery: Gallery, changes: building.Changes | None = None) -> None:
-        self.model, self.paths, self.changes = model, gallery.paths, changes or building.Changes()
+    def __init__(self, model: Retriever, gallery: Gallery, changes: Changes | None = None) -> None:
+        self.model, self.paths, self.changes = model, gallery.paths, changes or Changes()
         self.catalogue = gallery.catalogue
         self._gallery, self._noted = gallery, False
         self.nearest = Nearest(model, gallery)
@@ -131,15 +130,17 @@ class Index:
             int8: Encode the pictures in 8-bit integers, which is faster on a CPU and nearly as accurate.
             **options: Those of ``eigenlens.load``.
         """
+        from eigenlens.search import building, finding, resuming  # searching needs no table reader
+
         out = Path(out)
         require(not out.is_file(), f"{out} is a file. An index is a folder.")
-        if building.is_table(images):
+        if finding.is_table(images):
             start = Path(folder).expanduser().resolve() if folder else None
-            rows = read_table(images, columns or {}, start, encoding, out / "pictures")
-            found, skipped = building.find_listed(rows, skip_unreadable)
+            rows = finding.read_table(images, columns or {}, start, encoding, out / "pictures")
+            found, skipped = finding.find_listed(rows, skip_unreadable)
         else:
             require(not (columns or folder or encoding), f"{images} is not a table, so it has no columns.")
-            found, skipped = building.find(images, skip_unreadable)
+            found, skipped = finding.find(images, skip_unreadable)
         old = Gallery.read(out) if (out / FILE).exists() and not overwrite else None
         model, source = _model(run, options)
         require("image" in model.towers("target"), "This model does not read pictures.")
