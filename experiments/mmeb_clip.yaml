@@ -6,7 +6,7 @@ model:
     temperature: 0.04
     recipe: {lr: 1.0e-3, average: 0.98}
     losses:
-      fanoise: {class_path: eigenlens.losses.NoisyInfoNCE, init_args: {alpha: 0.1, scaling: sublinear}}
+      fanoise: {class_path: eigenlens.losses.NoisyInfoNCE, init_args: {alpha: 1.0, scaling: sublinear}}
 data: {class_path: eigenlens.datamodules.MMEB, init_args: {root: data/mmeb, batch_size: 256}}
 trainer:
   max_epochs: 8

@@ -9,5 +9,7 @@ model:
       init_args: {name: Qwen/Qwen2-VL-2B-Instruct, image_size: 1344, gradient_checkpointing: true}
     temperature: 0.02
     recipe: {backbone_lr: 2.0e-5, weight_decay: 0.0, warmup_steps: 200, schedule: linear, average: 0.0, chunk_size: 4}
+    losses:
+      fanoise: {class_path: eigenlens.losses.NoisyInfoNCE, init_args: {alpha: 0.1, scaling: sublinear}}
 data: {init_args: {batch_size: 1024, cache: false}}
 trainer: {max_epochs: null, max_steps: 2000, gradient_clip_val: 1.0}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,10 +13,8 @@ from eigenlens.losses.spectral import Spectrum
 
 MASKED = -1e9  # finite, so that 0 × ln p stays 0
 
-T = TypeVar("T")
 
-
-def _shared(compute: Callable[[Any], T]) -> "cached_property[T]":
+def _shared[T](compute: Callable[[Any], T]) -> cached_property[T]:
     """Computed once, and with its gradient even if a weigher, which runs without, is the first to read it."""
     return cached_property(torch.enable_grad()(compute))
 
@@ -57,7 +55,7 @@ class Step:
     @classmethod
     def from_vectors(
         cls, queries: Tensor, targets: Tensor, temperature: float = 0.07, target_ids: Tensor | None = None
-    ) -> "Step":
+    ) -> Step:
         """Score unit vectors by their dot product, to use a loss outside the framework."""
         columns = torch.arange(len(targets), device=targets.device)
         target_ids = columns if target_ids is None else target_ids
@@ -101,13 +99,13 @@ class Step:
         return Spectrum(torch.cat([self.queries, self.own_targets]))
 
     @_shared
-    def _transposed(self) -> "Step":
+    def _transposed(self) -> Step:
         own = slice(len(self.queries))
         scores, positive = self.scores[:, own].T, self.positive[:, own].T
         return Step(self.own_targets, self.queries, scores, self.temperature, positive, self.ids)
 
     @property
-    def reversed(self) -> "Step":
+    def reversed(self) -> Step:
         """The same batch with the targets retrieving the queries."""
         step = self._transposed
         step.reliability, step.weights = self.reliability, self.weights

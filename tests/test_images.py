@@ -144,7 +144,7 @@ def test_the_quick_check_of_a_jpeg_agrees_with_decoding_it(options):
         )
         try:
             is_sound = bool(open_image("harmed.jpg"))
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        except OSError, ValueError, SyntaxError, Image.DecompressionBombError:
             is_sound = False
         outcomes.append((is_sound, fault("harmed.jpg") is None))
     assert set(outcomes) == {(True, True), (False, False)}

@@ -50,7 +50,7 @@ def few_files(method):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["forkserver", "spawn"])
 @pytest.mark.parametrize(
     ("experiment", "flags"), [("scenes_fanoise", MANY_CHUNKS), ("scenes_taskformer", [])]
 )
@@ -71,3 +71,13 @@ def test_a_large_table_is_cached_only_once_a_second_epoch_follows(run, monkeypat
     )
     run.experiment("scenes_rankvr", "--trainer.max_epochs", epochs)
     assert steps == [{"batches_done": 3}] * (epochs - 1)
+
+
+@pytest.mark.parametrize(
+    ("platform", "default", "used"),
+    [("linux", "forkserver", "fork"), ("linux", "spawn", "spawn"), ("darwin", "spawn", "spawn")],
+)
+def test_workers_are_forked_on_linux_unless_the_user_chose(monkeypatch, platform, default, used):
+    monkeypatch.setattr(multiprocessing, "get_start_method", lambda: default)
+    monkeypatch.setattr(loaders.sys, "platform", platform)
+    assert loaders._start_method() == used

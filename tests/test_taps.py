@@ -16,6 +16,7 @@ from eigenlens.models import ComposedRetriever, DualEncoder, SketchTextRetriever
 from eigenlens.models.adapters import Adapter, Layout
 from eigenlens.models.composers import Combiner
 from eigenlens.workflows import Job
+from eigenlens.workflows.requests import Request
 from tests import tiny_duals
 from tests.running import checkpoint
 from tests.test_networks import encode
@@ -116,3 +117,12 @@ def test_another_backbone_keeps_the_recipes_taps(run, backbones, data, overlay):
     backbone = job.config["model"]["init_args"]["backbone"]
     assert backbone["class_path"].endswith("Transformers")
     assert (backbone["init_args"]["taps"], backbone["init_args"]["tap_grid"]) == ([0.55], 7)
+
+
+@pytest.mark.parametrize("change", [["-c", "backbones/siglip2"], ["--model.backbone", "Transformers"]])
+def test_another_class_of_backbone_keeps_the_taps(change):
+    backbone = (
+        Request.parse(["fit", "-c", "triplets", *change]).options().dump()["model"]["init_args"]["backbone"]
+    )
+    assert backbone["class_path"].endswith("Transformers")
+    assert backbone["init_args"]["taps"] == [0.1, 0.25, 0.4, 0.65, 0.9]

@@ -1,6 +1,8 @@
 """The DataLoaders that Lightning iterates over."""
 
+import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -54,10 +56,17 @@ def training_loader(batches: TrainBatches, start: Callable[[], int], workers: in
         sampler=BatchNumbers(len(batches), start),
         collate_fn=pack if workers else _unchanged,
         num_workers=workers,
+        multiprocessing_context=_start_method() if workers else None,
         prefetch_factor=min(2, ahead // workers) if workers else None,
         pin_memory=gpus > 0 and workers > 0,
         persistent_workers=workers > 0 and len(batches.samples) <= LARGE,  # new ones see a cache filled late
     )
+
+
+def _start_method() -> str:
+    """Only forked workers share the rows' arrays, and need no ``__main__`` guard in the user's script."""
+    method = multiprocessing.get_start_method()
+    return "fork" if method == "forkserver" and sys.platform == "linux" else method
 
 
 def evaluation_loader(batch: EvalBatch) -> DataLoader[Any]:

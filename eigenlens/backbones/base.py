@@ -109,7 +109,7 @@ class Backbone(Configurable, nn.Module, ABC):
         """Write the weights in one of :attr:`formats`; by default the first."""
         raise NotImplementedError
 
-    def portable_tokenizer(self) -> "Portable":
+    def portable_tokenizer(self) -> Portable:
         """For an ONNX export."""
         raise InputError(
             f"{type(self).__name__} has no tokenizer to export. Give it a portable_tokenizer method."

@@ -54,7 +54,7 @@ class Tower(nn.Module):
         taps = None if taps is None else taps.index_select(0, inverse)
         return Tokens(values.index_select(0, inverse), lengths, len(inverse) * values.shape[1], taps)
 
-    def reading(self, reader: Reader) -> "Tower":
+    def reading(self, reader: Reader) -> Tower:
         """The same weights behind another reader."""
         twin = copy(self)
         twin.reader = reader

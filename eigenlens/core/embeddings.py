@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor
 from torch.nn.functional import normalize, pad
-
-T = TypeVar("T")
 
 
 class Tokens(NamedTuple):
@@ -25,14 +23,14 @@ class Tokens(NamedTuple):
     """(N, blocks, cells, width) in the output of an image tower that has them."""
 
     @classmethod
-    def of(cls, values: Tensor, lengths: Tensor | None = None) -> "Tokens":
+    def of(cls, values: Tensor, lengths: Tensor | None = None) -> Tokens:
         """Without ``lengths``, every sequence is full."""
         if lengths is not None:
             return cls(values, lengths, int(lengths.sum()))
         count, length = values.shape[:2]
         return cls(values, torch.full((count,), length, device=values.device), count * length)
 
-    def followed_by(self, other: "Tokens") -> "Tokens":
+    def followed_by(self, other: Tokens) -> Tokens:
         values = _cat_padded([self.values, other.values])
         return Tokens(values, torch.cat([self.lengths, other.lengths]), self.total + other.total)
 
@@ -64,22 +62,22 @@ class Embeddings:
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def __getitem__(self, rows: Tensor | slice) -> "Embeddings":
+    def __getitem__(self, rows: Tensor | slice) -> Embeddings:
         # Unlike plain indexing, `index_select` sums the gradients of repeated rows in a fixed order.
         return self.map(lambda x: x[rows] if isinstance(rows, slice) else x.index_select(0, rows))
 
-    def map(self, function: Callable[[Tensor], Tensor]) -> "Embeddings":
+    def map(self, function: Callable[[Tensor], Tensor]) -> Embeddings:
         return Embeddings(function(self.vectors), {name: function(x) for name, x in self.extras.items()})
 
     @staticmethod
-    def cat(parts: Sequence["Embeddings"]) -> "Embeddings":
+    def cat(parts: Sequence[Embeddings]) -> Embeddings:
         if len(parts) == 1:
             return parts[0]
         extras = {name: _cat_padded([part.extras[name] for part in parts]) for name in parts[0].extras}
         return Embeddings(torch.cat([part.vectors for part in parts]), extras)
 
 
-def to_device(batch: T, device: torch.device) -> T:
+def to_device[T](batch: T, device: torch.device) -> T:
     return batch if device.type == "cpu" else apply_to_collection(batch, Tensor, lambda x: x.to(device))
 
 

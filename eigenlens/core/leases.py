@@ -53,6 +53,6 @@ def _live(root: Path) -> set[Path]:
             with FileLock(listing.with_suffix(".lock"), timeout=0):
                 listing.unlink()
             listing.with_suffix(".lock").unlink(missing_ok=True)
-        except (Timeout, PermissionError):
+        except Timeout, PermissionError:
             folders |= {root / name for name in listing.read_text().splitlines()}
     return folders

@@ -140,7 +140,7 @@ def _status(path: str) -> str | None:
     """Changes whenever the file's bytes do, but not when its folder moves. None if it cannot be relied on."""
     try:
         found = os.stat(file := containers.file_of(path))  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     if time.time() - max(found.st_ctime, found.st_mtime) < SETTLED_SECONDS or not found.st_ino:
         return None
@@ -154,7 +154,7 @@ def _remembered(paths: list[str], kind: str, compute: Callable[[str], str]) -> d
     def attempt(path: str) -> bytes:
         try:
             return bytes.fromhex(compute(path))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return bytes.fromhex(_UNSOUND)
 
     def encode(some: Sequence[str]) -> list[torch.Tensor]:

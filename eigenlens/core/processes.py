@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from math import ceil
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-
-T = TypeVar("T")
 
 
 class Process(NamedTuple):
@@ -17,7 +15,7 @@ class Process(NamedTuple):
     rank: int = 0
     total: int = 1
 
-    def gather(self, mine: dict[int, T]) -> list[T]:
+    def gather[T](self, mine: dict[int, T]) -> list[T]:
         """The numbered pieces of all processes, in order. They travel pickled, so keep them on the CPU."""
         shares: list[Any] = [mine] * self.total
         if self.total > 1:

@@ -50,13 +50,13 @@ class Item(NamedTuple):
         """The picture files that it needs."""
         return tuple(filter(None, (self.image, self.sketch and self.sketch.file)))
 
-    def with_pictures(self, pictures: Mapping[str, Picture]) -> "Item":
+    def with_pictures(self, pictures: Mapping[str, Picture]) -> Item:
         """The same item, with each address that ``pictures`` has replaced by that picture."""
         image, text, regions, sketch = self
         sketch = sketch and sketch._replace(file=pictures.get(sketch.file, sketch.file))
         return Item(image and pictures.get(image, image), text, regions, sketch)
 
-    def by_content(self) -> "Item":
+    def by_content(self) -> Item:
         """A key that is equal for items whose pictures are copies of each other."""
         image, text, regions, sketch = self
         sketch = sketch and sketch._replace(file=getattr(sketch.file, "identity", sketch.file))
@@ -167,7 +167,7 @@ class Split:
         for side in self.distinct.values():
             yield from side
 
-    def head(self, count: int) -> "Split":
+    def head(self, count: int) -> Split:
         """Each task's first questions, with only their answers as the gallery: a quick trial."""
         tasks = []
         for task in self.tasks:

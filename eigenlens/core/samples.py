@@ -150,7 +150,7 @@ class Samples(Sequence[Sample]):
         """A number from 0 for each row, equal where that side, or that field of it, is. Copies are equal."""
         identities, addresses = self.pictures["identity"].cast(pa.large_binary()), self.pictures["address"]
         known = pc.if_else(pc.equal(pc.binary_length(identities), 0), addresses, identities)
-        first = np.append(known.dictionary_encode().indices.to_numpy(), -1)
+        first = np.concatenate([known.dictionary_encode().indices.to_numpy(), [-1]], dtype=np.int64)
         codes = getattr(self, side)
         return number_rows(first[codes[:, at]] if at in _PICTURES else codes[:, at] for at in COLUMNS[field])
 

@@ -257,7 +257,7 @@ class Retriever(Configurable, nn.Module, ABC):
     @staticmethod
     def restore(
         saved: SavedModel, trust: bool = False, changes: Mapping[str, Any] | None = None, trained: bool = True
-    ) -> "Retriever":
+    ) -> Retriever:
         """A saved model, on the CPU. See ``eigenlens.load`` for the other arguments."""
         settings = saved.settings if trust else distrusted(saved.settings)
         with torch.random.fork_rng([]):

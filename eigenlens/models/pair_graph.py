@@ -28,7 +28,7 @@ class Nodes(NamedTuple):
     offered: Tensor
     """What the first layer sends to the other modality."""
 
-    def take(self, items: Tensor, length: int | None = None) -> "Nodes":
+    def take(self, items: Tensor, length: int | None = None) -> Nodes:
         return Nodes(*(tensor[:, :length].index_select(0, items) for tensor in self))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from queue import SimpleQueue
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -14,8 +13,6 @@ from eigenlens.core.hardware import keep_freed_memory
 from eigenlens.core.records import Item, Side
 from eigenlens.models.base import Retriever
 
-P = TypeVar("P")
-T = TypeVar("T")
 PIECE = 1024
 
 
@@ -40,7 +37,7 @@ class Replicas:
         )
         self.model, self._others, self._copies = model, others[: count - 1], list[Retriever]()
 
-    def map(self, work: Callable[[Retriever, P], T], pieces: Sequence[P]) -> list[T]:
+    def map[P, T](self, work: Callable[[Retriever, P], T], pieces: Sequence[P]) -> list[T]:
         """Each piece goes to whichever model is free. Copies are made only once there is work for them."""
         if len(pieces) < 2 or not self._others:
             return [work(self.model, piece) for piece in pieces]

@@ -32,7 +32,7 @@ def _thumbnails(item: Item) -> list[str]:
     try:
         images = [open_image(item.image, 320)] if item.image else []
         images += [Sketchbook().draw(item.sketch)] if item.sketch else []
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
     return [_thumbnail(image) for image in images]
 

@@ -3,8 +3,6 @@
 pandas is imported late, since that would be a sixth of a search in an index that has no table.
 """
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -59,9 +57,7 @@ class Catalogue:
             return None
         return torch.from_numpy(np.frombuffer(self.rows.to_parquet(index=False), np.uint8).copy())
 
-    def updated(
-        self, old_paths: Sequence[str], new: pd.DataFrame | None, paths: Sequence[str]
-    ) -> Catalogue:
+    def updated(self, old_paths: Sequence[str], new: pd.DataFrame | None, paths: Sequence[str]) -> Catalogue:
         """For an index that now has ``paths``. The rows of ``new`` replace those of the same pictures."""
         import pandas as pd
 

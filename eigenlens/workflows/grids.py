@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,8 +29,6 @@ from eigenlens.workflows.outcomes import BOOTSTRAP, read_outcome
 from eigenlens.workflows.runs import Run
 from eigenlens.workflows.specs import Cell, Spec, cells, read_spec
 from eigenlens.workflows.tuning import Search, tune
-
-T = TypeVar("T")
 
 
 def run_cell(cell: Cell) -> tuple[Path, dict[str, float]]:
@@ -63,7 +61,7 @@ def _tune_cell(search: Search, cell: Cell) -> list[tuple[dict, float]]:
     return tune(search.space_of(cell.row), search.trials, score)
 
 
-def _run_all(work: Callable[[Cell], T], grid: list[Cell], jobs: int, label: str) -> Iterator[T]:
+def _run_all[T](work: Callable[[Cell], T], grid: list[Cell], jobs: int, label: str) -> Iterator[T]:
     if jobs == 1:
         yield from progress(map(work, grid), label, len(grid), "cells")
         return

@@ -27,6 +27,7 @@ _TRAINER = {"num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_su
 _UNKNOWN_KEY = re.compile(r"(?:Option '|unrecognized arguments: -*)([\w.]+)")
 _UNKNOWN_CLASS = re.compile(r"module '(eigenlens[\w.]*)' has no attribute '\w+'$", re.MULTILINE)
 _FILLER = re.compile(r"Does not validate|Subtypes:|Errors:|Given value type|Expected a <class 'NoneType'>")
+_CLASS_FLAG = re.compile(r"^--(model|data|model\.(init_args\.)?backbone)(?==|$)")
 _HANDLED = {
     "TABLE": "For fit, a table or a folder of them. Without --config, its columns choose the experiment.",
     "--backbone": "A Hugging Face model id or folder, or an open_clip NAME[:TAG].",
@@ -80,7 +81,8 @@ class Options:
             if name in sections:
                 parser.add_lightning_class_args(kind, name, subclass_mode=True)
         self.values = parser.parse_args(
-            [*(f"--config={json.dumps(x, default=str)}" for x in configs), *flags]
+            [f"--config={json.dumps(_keeping(config), default=str)}" for config in configs]
+            + [_CLASS_FLAG.sub(r"\g<0>:keep", flag) for flag in flags]
         )
 
     def dump(self) -> Settings:
@@ -122,6 +124,13 @@ class _Parser(LightningArgumentParser):
         keys, prefix = list(self.get_defaults(skip_validation=True).keys()), key[: key.rfind(".") + 1]
         prefix = prefix if any(name.startswith(prefix) for name in keys) else ""
         return sorted({name.removeprefix(prefix).split(".")[0] for name in keys if name.startswith(prefix)})
+
+
+def _keeping(config: Settings) -> Settings:
+    """Another model, backbone or data class keeps the earlier settings that it has too, such as ``tokens``."""
+    inner = (key for key in ("model", "data", "backbone", "init_args") if isinstance(config.get(key), dict))
+    mark = {"prior_init_args": "keep"} if "class_path" in config else {}
+    return mark | config | {key: _keeping(config[key]) for key in inner}
 
 
 def _classes(module: str) -> str:

@@ -18,5 +18,4 @@ rows:
   sublinear, α 0.1: --model.losses.fanoise.init_args.scaling sublinear --model.losses.fanoise.init_args.alpha 0.1
   sublinear, α 0.3: --model.losses.fanoise.init_args.scaling sublinear --model.losses.fanoise.init_args.alpha 0.3
   sublinear, α 1.0: --model.losses.fanoise.init_args.scaling sublinear --model.losses.fanoise.init_args.alpha 1.0
-  sublinear, α 3.0: --model.losses.fanoise.init_args.scaling sublinear --model.losses.fanoise.init_args.alpha 3.0
 jobs: 4
