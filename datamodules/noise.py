@@ -108,9 +108,8 @@ def inject(
 
 def _in_blocks(count: int, rng: np.random.Generator) -> np.ndarray:
     """The numbers below ``count``, in shuffled blocks."""
-    return np.concatenate(
-        [np.arange(start, min(start + BLOCK, count)) for start in rng.permutation(np.arange(0, count, BLOCK))]
-    )
+    starts = rng.permutation(np.arange(0, count, BLOCK)).tolist()
+    return np.concatenate([np.arange(start, min(start + BLOCK, count)) for start in starts])
 
 
 def _exchange(values: np.ndarray, share: np.ndarray, rng: np.random.Generator) -> np.ndarray:

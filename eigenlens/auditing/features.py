@@ -75,7 +75,7 @@ class FeatureReader:
             known, kept = self._kept[at]
             found = known.get_indexer(pd.Index(distinct))
             fresh = self._encode(part, rows[first[found < 0]], cache)
-            order = np.argsort(found < 0, kind="stable").argsort()
+            order = torch.from_numpy(np.argsort(found < 0, kind="stable").argsort())
             vectors.append(torch.cat([kept[found[found >= 0]], fresh])[order])
             values.append(places)
             if keep:

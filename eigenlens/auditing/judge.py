@@ -82,7 +82,7 @@ class Judge:
     def _classify(self, rows: _Scored) -> Tensor:
         """Each row by the classifier that has not seen it."""
         every = torch.stack([classify(rows.signals) for classify in self._classifiers])
-        return every[rows.folds % len(every), np.arange(len(rows.folds))]
+        return every[rows.folds % len(every), torch.arange(len(rows.folds))]
 
     def _likeness(self, rows: _Scored, shares: np.ndarray) -> np.ndarray:
         """Nearly each kind's density over that of the real rows, which tells the kinds apart.
@@ -142,7 +142,7 @@ def _cross_fit(real: _Scored, decoys: list[_Scored], shares: np.ndarray) -> list
     count = FOLDS if len(real.folds) < 2000 else 2
 
     def without(rows: _Scored, fold: int) -> Tensor:
-        others = np.flatnonzero(rows.folds % count != fold)
+        others = torch.from_numpy(np.flatnonzero(rows.folds % count != fold))
         return rows.signals[others[:: 1 + len(others) // DECOYS[1]]] if len(others) else rows.signals
 
     return [

@@ -27,7 +27,7 @@ class Space:
         for vectors, mean in zip(features.vectors, self.means, strict=True):
             spread, axes = torch.linalg.eigh((vectors - mean).T @ (vectors - mean) / len(vectors))
             self.axes.append(axes[:, -WIDTH:] / spread[-WIDTH:].sum().clamp(min=1e-9).sqrt())
-            self.pools.append(vectors[np.random.default_rng(0).permutation(len(vectors))[:POOL]])
+            self.pools.append(vectors[np.random.default_rng(0).permutation(len(vectors))[:POOL].tolist()])
         self.columns = torch.cat([torch.full((axes.shape[1],), at) for at, axes in enumerate(self.axes)])
 
 

@@ -127,7 +127,7 @@ class _Parser(LightningArgumentParser):
 
 
 def _keeping(config: Settings) -> Settings:
-    """Another model, backbone or data class keeps the earlier settings that it has too, such as ``tokens``."""
+    """Another model, backbone or data class keeps the earlier settings that it has too, such as taps."""
     inner = (key for key in ("model", "data", "backbone", "init_args") if isinstance(config.get(key), dict))
     mark = {"prior_init_args": "keep"} if "class_path" in config else {}
     return mark | config | {key: _keeping(config[key]) for key in inner}
