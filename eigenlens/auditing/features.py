@@ -76,7 +76,7 @@ class FeatureReader:
             found = known.get_indexer(pd.Index(distinct))
             fresh = self._encode(part, rows[first[found < 0]], cache)
             order = torch.from_numpy(np.argsort(found < 0, kind="stable").argsort())
-            vectors.append(torch.cat([kept[found[found >= 0]], fresh])[order])
+            vectors.append(torch.cat([kept[torch.from_numpy(found[found >= 0])], fresh])[order])
             values.append(places)
             if keep:
                 self._kept[at] = pd.Index(distinct), vectors[-1]
