@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from eigenlens.workflows import identity
 from tests import tiny
 from tests.running import results
 from tests.test_training import Crash
@@ -111,3 +112,16 @@ def test_a_run_killed_at_its_very_end_is_finished_and_tidied_by_the_rerun(run, l
     run(*run.arguments("triplets", "--trainer.default_root_dir", folder))
     assert (results(folder)["metrics"], (folder / "report.html").exists()) == (before, True)
     assert not list(folder.rglob("*.partial"))
+
+
+def test_a_python_behind_a_link_is_not_the_users_own_code(tmp_path, monkeypatch):
+    (real := tmp_path / "real").mkdir()
+    (link := tmp_path / "link").symlink_to(real)
+    (real / "its_library.py").write_text("version = 1")
+    Path("linked_loss.py").write_text("import its_library")
+    monkeypatch.setattr(identity.sysconfig, "get_path", lambda _: str(link))
+    for folder in (link, Path.cwd()):
+        monkeypatch.syspath_prepend(folder)
+    before = identity._source_digest("linked_loss.Loss")
+    (real / "its_library.py").write_text("version = 2")
+    assert identity._source_digest("linked_loss.Loss") == before

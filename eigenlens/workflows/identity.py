@@ -108,7 +108,7 @@ def _source_digest(class_path: str) -> str | None:
     file = getattr(import_module(class_path.rpartition(".")[0]), "__file__", None)
     if not file:  # defined in a notebook or at the prompt
         return None
-    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    installed = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
     roots = [
         root for entry in sys.path if not any(map((root := Path(entry).resolve()).is_relative_to, installed))
     ]
