@@ -15,6 +15,7 @@ from eigenlens.backbones import Blip2, OpenClip, Transformers
 from eigenlens.backbones.open_clip import converting
 from eigenlens.exporting import export_model
 from eigenlens.models import ComposedRetriever, DualEncoder, MultimodalEmbedder, SketchTextRetriever
+from eigenlens.search.gallery import Gallery
 from tests import tiny, tiny_duals
 from tests.running import results
 
@@ -67,9 +68,9 @@ def test_onnx_gives_the_models_scores_without_torch(backbones, items, kind):
     code = "import encode, json; print(encode.scores(encode.encode_queries(**json.loads(sys.argv[1])), "
     code += "encode.encode_targets(image=sys.argv[2:])).tolist())"
     found = json.loads(without_torch(code, json.dumps(parts), *files))
-    index = eigenlens.Index.build(model, files, "index")
+    eigenlens.Index.build(model, files, "index")
     with model.inferring():
-        expected = model.score(model.embed(*model.queries(**parts)), index._embeddings)
+        expected = model.score(model.embed(*model.queries(**parts)), Gallery.read(Path("index")).embeddings)
     np.testing.assert_allclose(found, expected, atol=2e-5)
     assert str(Path(eigenlens.__file__).parent).encode() not in Path("out/query.onnx").read_bytes()
 

@@ -78,7 +78,8 @@ def test_the_weight_of_l_rank_changes_what_the_shipped_method_learns(run):
         )
         for weight in (0.01, 10)
     )
-    assert max((x - strong["state_dict"][name]).abs().max() for name, x in weak["state_dict"].items()) > 1e-3
+    pairs = zip(weak["state_dict"].values(), strong["state_dict"].values(), strict=True)
+    assert max((one.float() - other.float()).abs().max() for one, other in pairs) > 1e-3
 
 
 def test_each_papers_module_has_its_objective_by_default(tiny_clip):

@@ -74,7 +74,7 @@ WRITERS = {
     "tsv": (lambda table, path: table.to_csv(path, sep="\t", index=False), lambda path: read(path, sep="\t")),
     "xlsx": (
         lambda table, path: table.to_excel(path, index=False, startrow=2),
-        lambda path: pd.read_excel(path, dtype={"sku": str}),
+        lambda path: pd.read_excel(path, dtype={"sku": str}, engine="openpyxl"),
     ),
     "parquet": (pd.DataFrame.to_parquet, pd.read_parquet),
     "json": (

@@ -37,6 +37,7 @@ def workbook(*tabs):
     with pd.ExcelWriter(content := io.BytesIO(), "openpyxl") as book:
         for tab in tabs:
             rows = [["Read me"]] if tab == "Notes" else [["My triplets"], [], HEADER, *ROWS]
+            rows = [[*row, *[None] * (len(HEADER) - len(row))] for row in rows]
             pd.DataFrame(rows).replace({"2": 2}).to_excel(book, sheet_name=tab, header=False, index=False)
     return content.getvalue()
 

@@ -80,7 +80,7 @@ def _workbook(path: Path, is_header: IsHeader) -> list[Sheet]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(str(path))
+        book = CalamineWorkbook.from_path(str(path), load_merged_cells=False)
         tabs = {tab: book.get_sheet_by_name(tab).to_python(skip_empty_area=False) for tab in book.sheet_names}
     except CalamineError as error:
         raise InputError(f"{path} is not a readable workbook: {error}") from error
