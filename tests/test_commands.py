@@ -278,3 +278,18 @@ def test_a_config_extends_others_and_states_only_what_differs(run):
     )
     Path("mine/base.yaml").write_text("extends: top.yaml")
     assert "extends itself" in run.fails("fit", "--config", "mine/top.yaml")
+
+
+@pytest.mark.slow
+def test_a_process_ends_without_a_librarys_complaints(run):
+    command = [sys.executable, "-m", "eigenlens", *run.arguments("pairs")]
+    notes = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not [line for line in notes.splitlines() if "Warning" in line or "leaked" in line]
+
+
+@pytest.mark.slow
+def test_a_reader_that_stops_early_gets_no_traceback():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-m", "eigenlens", "cache"], **pipes) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 1)

@@ -31,8 +31,6 @@ def console() -> None:
     except BrokenPipeError:  # its reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise SystemExit(1) from None
-    finally:
-        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

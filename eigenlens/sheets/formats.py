@@ -80,8 +80,11 @@ def _workbook(path: Path, is_header: IsHeader) -> list[Sheet]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(str(path), load_merged_cells=False)
-        tabs = {tab: book.get_sheet_by_name(tab).to_python(skip_empty_area=False) for tab in book.sheet_names}
+        book = CalamineWorkbook.from_path(str(path))
+        tabs = {
+            tab: book.get_sheet_by_name(tab, load_merged_cells=False).to_python(skip_empty_area=False)
+            for tab in book.sheet_names
+        }
     except CalamineError as error:
         raise InputError(f"{path} is not a readable workbook: {error}") from error
     sheets = []
