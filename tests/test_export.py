@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
+from onnx.numpy_helper import to_array
 from PIL import Image
 
 import eigenlens
@@ -87,6 +89,8 @@ def test_the_script_ranks_as_search_does_and_int8_nearly(run, data):
     size = Path("out/target.onnx").stat().st_size
     run("export", folder, "--format", "onnx", "--int8", "--out", "out")
     assert Path("out/target.onnx").stat().st_size < 0.75 * size
+    weights = [to_array(x) for x in onnx.load("out/target.onnx").graph.initializer]
+    assert max(abs(x.astype(int)).max() for x in weights if x.dtype == np.int8) == 64  # no CPU overflows
     assert float(without_torch(script, photos, "--text", "a red star").split()[0]) == pytest.approx(
         expected[0]["score"], abs=0.03
     )

@@ -137,7 +137,12 @@ def _quantize(path: Path) -> None:
         logging.disable(logging.WARNING)  # it advises a pass that the exporter has made already
         try:
             quantization.quantize_dynamic(
-                path, Path(scratch, path.name), ["MatMul"], per_channel=True, nodes_to_exclude=kept
+                path,
+                Path(scratch, path.name),
+                ["MatMul"],
+                per_channel=True,
+                reduce_range=True,  # a CPU without VNNI adds products in 16 bits, which full weights overflow
+                nodes_to_exclude=kept,
             )
         finally:
             logging.disable(logging.NOTSET)
