@@ -119,7 +119,15 @@ def test_another_backbone_keeps_the_recipes_taps(run, backbones, data, overlay):
     assert (backbone["init_args"]["taps"], backbone["init_args"]["tap_grid"]) == ([0.55], 7)
 
 
-@pytest.mark.parametrize("change", [["-c", "backbones/siglip2"], ["--model.backbone", "Transformers"]])
+@pytest.mark.parametrize(
+    "change",
+    [
+        ["-c", "backbones/siglip2"],
+        ["--model.backbone", "Transformers"],
+        ["--model.backbone={class_path: Transformers}"],
+        ["--model", "{backbone: {class_path: Transformers}}", "--data", "{root: elsewhere}"],
+    ],
+)
 def test_another_class_of_backbone_keeps_the_taps(change):
     backbone = (
         Request.parse(["fit", "-c", "triplets", *change]).options().dump()["model"]["init_args"]["backbone"]

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,13 +22,14 @@ from eigenlens.core.errors import InputError, cause_of
 from eigenlens.core.settings import Settings
 from eigenlens.datamodules import RetrievalData
 from eigenlens.lightning_modules import RetrievalModule
+from eigenlens.workflows.configs import read_yaml
 from eigenlens.workflows.schedules import Schedule
 
 _TRAINER = {"num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
 _UNKNOWN_KEY = re.compile(r"(?:Option '|unrecognized arguments: -*)([\w.]+)")
 _UNKNOWN_CLASS = re.compile(r"module '(eigenlens[\w.]*)' has no attribute '\w+'$", re.MULTILINE)
 _FILLER = re.compile(r"Does not validate|Subtypes:|Errors:|Given value type|Expected a <class 'NoneType'>")
-_CLASS_FLAG = re.compile(r"^--(model|data|model\.(init_args\.)?backbone)(?==|$)")
+_CLASS_FLAG = re.compile(r"--(model|data|model\.(init_args\.)?backbone)")
 _HANDLED = {
     "TABLE": "For fit, a table or a folder of them. Without --config, its columns choose the experiment.",
     "--backbone": "A Hugging Face model id or folder, or an open_clip NAME[:TAG].",
@@ -82,7 +84,7 @@ class Options:
                 parser.add_lightning_class_args(kind, name, subclass_mode=True)
         self.values = parser.parse_args(
             [f"--config={json.dumps(_keeping(config), default=str)}" for config in configs]
-            + [_CLASS_FLAG.sub(r"\g<0>:keep", flag) for flag in flags]
+            + [_keeping_flag(*pair) for pair in pairwise(["", *flags])]
         )
 
     def dump(self) -> Settings:
@@ -131,6 +133,19 @@ def _keeping(config: Settings) -> Settings:
     inner = (key for key in ("model", "data", "backbone", "init_args") if isinstance(config.get(key), dict))
     mark = {"prior_init_args": "keep"} if "class_path" in config else {}
     return mark | config | {key: _keeping(config[key]) for key in inner}
+
+
+def _keeping_flag(before: str, word: str) -> str:
+    """The same for the value of a flag such as ``--data``: a class's name, settings, or a file of them."""
+    name, sign, value = ("", "", word) if _CLASS_FLAG.fullmatch(before) else word.partition("=")
+    if not _CLASS_FLAG.fullmatch(name or before) or not value:
+        return word
+    with suppress(yaml.YAMLError):  # the parser reports it
+        given = read_yaml(Path(value)) if Path(value).is_file() else yaml.safe_load(value)
+        if isinstance(given, str | dict):
+            settings = {"class_path": given} if isinstance(given, str) else given
+            return name + sign + json.dumps(_keeping(settings), default=str)
+    return word
 
 
 def _classes(module: str) -> str:
