@@ -110,7 +110,7 @@ class MMEB(RetrievalData):
                         texts and len(texts) == len(images),
                         f"{path}, row {number}: tgt_text and tgt_img_path must be lists of one length.",
                     )
-                    offered = tuple(map(item, texts, images, strict=False))
+                    offered = tuple(map(item, texts, images, strict=True))
                     yield Question(
                         item(row["qry_text"], row["qry_img_path"]), offered[:1], candidates=offered
                     )

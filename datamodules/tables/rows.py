@@ -73,7 +73,7 @@ class Rows:
             }
             columns |= {"number": self.number[some].tolist(), "split": SPLIT_NAMES[self.split[some]].tolist()}
             further = zip(*cells[3:], strict=True) if cells[3:] else [()] * len(texts)
-            yield from map(Row, *(columns[name] for name in Row._fields[:-1]), further, strict=False)
+            yield from map(Row, *(columns[name] for name in Row._fields[:-1]), further, strict=True)
 
     def where(self, kept: np.ndarray) -> Self:
         if kept.all():

@@ -53,7 +53,7 @@ def among_pictures(samples: Samples, parts: Mapping[str, Part], splits: pd.Serie
     ):
         first = uses.groupby(equal)[["place", different]].transform("first")
         later = uses.assign(other=first.place)[uses[different] != first[different]].drop_duplicates("place")
-        yield from map(Finding, [kind] * len(later), later.place, later.other, later.field, strict=False)
+        yield from map(Finding, [kind] * len(later), later.place, later.other, later.field, strict=True)
     looks = uses.pivot(index="place", columns="field", values="look")
     if "reference" in looks:
         yield from (Finding("same picture", at, at) for at in looks.index[looks.reference == looks.target])
