@@ -41,18 +41,32 @@ def run_blocks(blocks: Sequence[Any], tokens: Tokens, causal: bool, keep: Tensor
         return rows.view(count, length, -1)
 
     x = pack(x)
-    for block in blocks:
+    for block in blocks if keep is None else blocks[:-1]:
         attention = block.attn
         qkv = unpack(linear(block.ln_1(x), attention.in_proj_weight, attention.in_proj_bias))
         q, k, v = (
             part.transpose(1, 2) for part in qkv.view(count, length, 3, attention.num_heads, -1).unbind(2)
         )
         mixed = attend(q, k, v, causal).transpose(1, 2)
-        if keep is not None and block is blocks[-1]:
-            at = torch.arange(count, device=x.device), keep
-            return _finish(block, unpack(x)[at], mixed[at].flatten(1))[:, None]
         x = _finish(block, x, pack(mixed.reshape(-1, width)))
-    return unpack(x)
+    return unpack(x) if keep is None else _one_token(blocks[-1], unpack(x), keep, causal)
+
+
+def _one_token(block: Any, x: Tensor, keep: Tensor, causal: bool) -> Tensor:
+    """With one query, no token needs its key or its value: q·(Kx) = (Kᵀq)·x, and Σ a Vx = V Σ a x.
+
+    The keys' bias adds the same to every score, so it drops out.
+    """
+    (count, length, width), heads = x.shape, block.attn.num_heads
+    to_query, to_key, to_value = block.attn.in_proj_weight.chunk(3)
+    query_bias, _, value_bias = block.attn.in_proj_bias.chunk(3)
+    at, normed = (torch.arange(count, device=x.device), keep), block.ln_1(x)
+    query = linear(normed[at], to_query, query_bias).view(count, heads, -1) * (width // heads) ** -0.5
+    scores = torch.einsum("nhd,hdw->nhw", query, to_key.view(heads, -1, width)) @ normed.mT
+    if causal:
+        scores = scores.masked_fill(torch.arange(length, device=x.device) > keep[:, None, None], -torch.inf)
+    mixed = torch.einsum("nhw,hdw->nhd", scores.softmax(dim=2) @ normed, to_value.view(heads, -1, width))
+    return _finish(block, x[at], mixed.flatten(1) + value_bias)[:, None]
 
 
 def _finish(block: Any, x: Tensor, mixed: Tensor) -> Tensor:
