@@ -4,16 +4,15 @@ import os
 import platform
 import re
 from argparse import ArgumentParser
-from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 
 import torch
-from tabulate import tabulate
 
-from benchmarks.measuring import DEVICE, Line
+from benchmarks.measuring import DEVICE
+from benchmarks.page import tables, update
 from eigenlens.core.errors import InputError
 from eigenlens.core.hardware import choose_precision
 
@@ -35,40 +34,13 @@ CASES = {
     }.items()
     for name in names.split()
 }
-MEASURED = re.compile(r"(?<=<!-- measured -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     chip = torch.cuda.get_device_name() if DEVICE == "cuda" else named[1] if named else platform.processor()
-    packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "open_clip_torch", "transformers"))
-    return f"{chip}, {os.cpu_count()} cores, {choose_precision()}; {packages}"
-
-
-def tables(lines: list[Line]) -> str:
-    by_columns: dict[tuple[str, ...], list[Line]] = {}
-    for line in lines:
-        by_columns.setdefault(tuple(line), []).append(line)
-    padded = "\n\n".join(
-        tabulate(rows, "keys", "github", disable_numparse=True) for rows in by_columns.values()
-    )
-    return re.sub(r"-{4,}", "---", re.sub(" +", " ", padded))
-
-
-def read_tables(text: str) -> Iterator[Line]:
-    for table in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE):
-        headings, _, *rows = ([x.strip() for x in row.split("|")[1:-1]] for row in table.splitlines())
-        yield from (dict(zip(headings, row, strict=True)) for row in rows)
-
-
-def update(page: Path, lines: list[Line]) -> None:
-    """Each row replaces the one of its name. A page holds one machine's figures, so another's are dropped."""
-    text, machine = page.read_text(), f"Hardware: {hardware()}."
-    (old,) = MEASURED.findall(text)
-    rows = [*(read_tables(old) if old.startswith(machine) else ()), *lines]
-    named = {(*row, next(iter(row.values()))): row for row in rows}
-    page.write_text(MEASURED.sub(lambda _: f"{machine}\n\n{tables(list(named.values()))}\n", text))
+    return f"{chip}, {os.cpu_count()} cores, {choose_precision()}, torch {version('torch')}"
 
 
 def main() -> None:
@@ -85,7 +57,7 @@ def main() -> None:
             lines = list(resolve_name(CASES[name])(options.data.resolve(), Path(scratch)))
         print(tables(lines), end="\n\n", flush=True)
         if options.page:
-            update(options.page, lines)
+            update(options.page, hardware(), name, lines)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def composed(data: Path, scratch: Path) -> Iterator[Line]:
     ]
     root = new_folder(scratch)
     pd.DataFrame(rows, columns=["reference", "text", "target"]).to_csv(root / "train.csv", index=False)
-    flags = ["--data.root", root, "--model.backbone.fit", "crop"]
+    flags = ["--data.root", root, "--model.backbone.fit", "crop", "--model.backbone.taps", "null"]
     cold_cache(scratch)
     ours = alone(fit, scratch, "triplets", [*flags, *plain_loss_flags()])
     steps = len(ours.result.batches)

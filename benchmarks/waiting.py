@@ -30,7 +30,7 @@ from eigenlens.core.records import Sample
 from eigenlens.datamodules import Flickr8k
 from eigenlens.search.gallery import Gallery
 
-PAIRS, RATES, PHOTOS = 6000, (1e-6, 3e-6, 1e-5), 5000
+PAIRS, RATES, PHOTOS = 6000, (3e-6, 1e-5, 3e-5), 5000
 PEER, BF16 = "sentence-transformers", ["--bf16"] * (torch.bfloat16 == DTYPE)
 
 
