@@ -54,6 +54,7 @@ def train(model: Any, options: Namespace) -> None:
                 record["scored_at"].append(record["steps"][-1])
                 record["scoring"].append(time.time() - start)
                 model.train()
+            options.out.write_text(json.dumps(record))
 
     rows = pd.read_csv(options.source / "train.csv")[["text", "image"]]
     arguments = SentenceTransformerTrainingArguments(
@@ -78,7 +79,6 @@ def train(model: Any, options: Namespace) -> None:
         loss=MultipleNegativesRankingLoss(model, options.scale, **both_ways),
         callbacks=[Watch()],
     ).train()
-    options.out.write_text(json.dumps(record))
 
 
 def main() -> None:
