@@ -82,16 +82,18 @@ def time_to_accuracy(data: Path, scratch: Path, noisy: bool = False) -> Iterator
         f"The peer's rSum on a fifth at {RATES}: {np.round(tried, 1)}. On all: {record['scores'].round(1)}."
     )
     theirs = theirs._replace(seconds=record["scored_at"][best] + record["scoring"][best])
-    ours = median_run(_ours(scratch, ["fit", whole, "--trainer.default_root_dir"]))
-    score, goal = read_json(ours.result / "results.json")["metrics"]["val/rsum"], record["scores"][best]
-    line = race(
-        f"Time to the peer's best val rSum, {PAIRS:,} Flickr8k pairs, {'20% noise' if noisy else 'clean'}",
-        f"{PEER}' trainer, rate {rate:g}, after {(best + 1) / 2:g} epochs",
-        ours,
-        theirs,
-        f"rSum {score:.1f} against {goal:.1f}",
-    )
-    yield line if score >= goal else line | {"Speed-up": "not reached"}
+    goal, noise = record["scores"][best], "20% noise" if noisy else "clean"
+    for recipe in ("pairs_top", "pairs"):
+        ours = median_run(_ours(scratch, ["fit", whole, "-c", recipe, "--trainer.default_root_dir"]))
+        score = read_json(ours.result / "results.json")["metrics"]["val/rsum"]
+        line = race(
+            f"`fit -c {recipe}` to the peer's best val rSum, {PAIRS:,} Flickr8k pairs, {noise}",
+            f"{PEER}' trainer, rate {rate:g}, after {(best + 1) / 2:g} epochs",
+            ours,
+            theirs,
+            f"rSum {score:.1f} against {goal:.1f}",
+        )
+        yield line if score >= goal else line | {"Speed-up": "not reached"}
 
 
 def under_noise(data: Path, scratch: Path) -> Iterator[Line]:

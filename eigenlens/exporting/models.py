@@ -84,7 +84,7 @@ def _as_backbone(model: Retriever, folder: Path, probes: Probes, format: str) ->
     require(
         not outside,
         f"This run also trained {', '.join(outside)}, for which {format} has no place. "
-        "Pass --format onnx, or train the backbone alone, as pairs_finetune does.",
+        "Pass --format onnx, or train the backbone alone, as pairs_top and pairs_finetune do.",
     )
     require(
         format in backbone.formats,
