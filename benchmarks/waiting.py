@@ -18,6 +18,7 @@ from benchmarks.measuring import (
     Line,
     Measured,
     cold_cache,
+    limit,
     median_run,
     new_folder,
     race,
@@ -78,10 +79,8 @@ def time_to_accuracy(data: Path, scratch: Path, noisy: bool = False) -> Iterator
     rate = RATES[np.argmax(tried)]
     theirs = train_peer(model, whole, "--lr", rate, "--epochs", 2, "--scores", 4, *BF16)
     record, best = theirs.result, theirs.result["scores"].argmax()
-    print(
-        f"The peer's rSum on a fifth at {RATES}: {np.round(tried, 1)}. On all: {record['scores'].round(1)}."
-    )
-    theirs = theirs._replace(seconds=record["scored_at"][best] + record["scoring"][best])
+    ends = record["scored_at"] + record["scoring"]
+    theirs = theirs._replace(seconds=ends[best])
     goal, noise = record["scores"][best], "20% noise" if noisy else "clean"
     for recipe in ("pairs_top", "pairs"):
         ours = median_run(_ours(scratch, ["fit", whole, "-c", recipe, "--trainer.default_root_dir"]))
@@ -94,6 +93,14 @@ def time_to_accuracy(data: Path, scratch: Path, noisy: bool = False) -> Iterator
             f"rSum {score:.1f} against {goal:.1f}",
         )
         yield line if score >= goal else line | {"Speed-up": "not reached"}
+    yield limit(
+        f"The peer's val rSum on a fifth of the pairs, {noise}",
+        ", ".join(f"{score:.1f} at rate {rate:g}" for score, rate in zip(tried, RATES, strict=True)),
+    )
+    yield limit(
+        f"The peer's val rSum after each half epoch, {noise}",
+        ", ".join(f"{score:.1f} at {end:,.0f} s" for score, end in zip(record["scores"], ends, strict=True)),
+    )
 
 
 def under_noise(data: Path, scratch: Path) -> Iterator[Line]:
