@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
+from shutil import copytree
 
 import eigenlens
 from benchmarks.measuring import Line, Measured, cold_cache, limit, new_folder, now, whole_command
@@ -45,7 +46,7 @@ def _commands(root: Path, scratch: Path) -> Iterator[tuple[str, list[object]]]:
         yield f"`fit`, {module}: cold cache, 3 steps, evaluation", ["fit", "-c", f"scenes_{module}", *flags]
     for command in ("validate", "test", "predict"):
         yield f"`{command}`", [command, "--ckpt_path", run]
-    yield "`compare`", ["compare", run, run, "--out", run / "compare.html"]
+    yield "`compare`", ["compare", run, copytree(run, f"{run}-copy"), "--out", run / "compare.html"]
     yield "`audit`", ["audit", run]
     yield "`index`", ["index", run, root / "images", "--out", run / "index"]
     yield "`search`", ["search", run / "index", "--image", root / "images/00000.png", "--text", "no star"]
@@ -62,7 +63,7 @@ def _names(root: Path, out: Path) -> Iterator[str]:
     yield "`load`"
     eigenlens.evaluate(model, root)
     yield "`evaluate`"
-    eigenlens.compare(run, run)
+    eigenlens.compare(run, copytree(run.path, out / "copy"))
     yield "`compare`"
     eigenlens.audit(run, out=out / "audit")
     yield "`audit`"

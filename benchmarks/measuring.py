@@ -10,11 +10,12 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryFile, mkdtemp
+from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 import torch
 
+from benchmarks import stopwatch
 from eigenlens.core.hardware import choose_precision
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -81,37 +82,34 @@ def typical(work: Callable[[], Any], repeats: int = 15, warm: bool = True) -> Me
     return Measured(median(times[warm:]), result=result)
 
 
-def _gigabytes(usage: resource.struct_rusage) -> float:
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+def _gigabytes(maxrss: float) -> float:
+    return maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def _with_memory(work: Callable[..., Measured], *arguments: Any) -> Measured:
+def _with_memory(environment: dict[str, str], work: Callable[..., Measured], *arguments: Any) -> Measured:
+    os.environ.update(environment)
     measured = work(*arguments)
-    on_host = _gigabytes(resource.getrusage(resource.RUSAGE_SELF))
+    on_host = _gigabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
     return measured._replace(
         gigabytes=torch.cuda.max_memory_allocated() / 1e9 or on_host if DEVICE == "cuda" else on_host
     )
 
 
 def alone(work: Callable[..., Measured], *arguments: Any) -> Measured:
-    """Run self-timed work in a new process, and add its peak memory."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_with_memory, work, *arguments).result()
+    """Run self-timed work in a new process, and add its peak memory. A spawned one would inherit ours."""
+    (context := get_context("forkserver")).set_forkserver_preload([])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(_with_memory, dict(os.environ), work, *arguments).result()
 
 
 def whole_command(module: str, arguments: Sequence[object]) -> Measured:
     """From starting Python to its exit."""
-    with TemporaryFile("w+") as log:
-        start = now()
-        process = subprocess.Popen(
-            [sys.executable, "-m", module, *map(str, arguments)], stdout=log, stderr=log
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = now() - start
-        log.seek(0)
-        if status:
-            raise SystemExit(f"{module} {arguments} failed:\n{log.read()[-3000:]}")
-    return Measured(seconds, _gigabytes(usage))
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    done = subprocess.run([sys.executable, stopwatch.__file__, *command], capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{module} {arguments} failed:\n{done.stderr[-4000:]}")
+    seconds, maxrss = map(float, done.stdout.split())
+    return Measured(seconds, _gigabytes(maxrss))
 
 
 def median_run(work: Callable[[], Measured]) -> Measured:
