@@ -9,7 +9,7 @@ import eigenlens
 from benchmarks.measuring import Line, Measured, cold_cache, limit, new_folder, now, whole_command
 from eigenlens.datamodules.scenes import write_scenes
 
-SIZES = {"24 scenes": {"train": 2, "test": 1}, "240 scenes": {"train": 25, "test": 5}}
+SIZES = {"32 scenes": {"train": 2, "val": 1, "test": 1}, "320 scenes": {"train": 30, "val": 5, "test": 5}}
 
 
 def commands(data: Path, scratch: Path) -> Iterator[Line]:
