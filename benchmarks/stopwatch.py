@@ -1,4 +1,4 @@
-"""Runs a command, and prints its seconds and its peak memory. The command's own output goes to standard error.
+"""Runs a command, and prints its seconds and its peak memory. Its own output goes to standard error.
 
 On Linux a new program inherits the peak of whatever started it, so this small process does the starting.
 """
