@@ -54,12 +54,10 @@ def main() -> None:
     for name in options.cases or CASES:
         with TemporaryDirectory() as scratch:
             os.environ["EIGENLENS_CACHE"] = f"{scratch}/cache"
-            lines = []
-            for line in resolve_name(CASES[name])(options.data.resolve(), Path(scratch)):
-                lines.append(line)
-                if options.page:
-                    update(options.page, hardware(), name, lines)
+            lines = list(resolve_name(CASES[name])(options.data.resolve(), Path(scratch)))
         print(tables(lines), end="\n\n", flush=True)
+        if options.page:
+            update(options.page, hardware(), name, lines)
 
 
 if __name__ == "__main__":
